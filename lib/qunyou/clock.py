@@ -1,0 +1,98 @@
+"""Time, and things that happen at a time. Tests and replay pass in a clock of their own."""
+
+import heapq
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+log = logging.getLogger(__name__)
+
+PULSE_SECONDS = 0.5
+
+
+class Clock:
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+@dataclass(order=True)
+class Timer:
+    due: datetime
+    order: int
+    action: Callable[[], object] = field(compare=False)
+    cancelled: bool = field(default=False, compare=False)
+
+    def cancel(self) -> None:
+        self.cancelled = True
+
+
+@dataclass
+class _Repeat:
+    period: timedelta
+    action: Callable[[], object]
+    last: datetime
+
+
+class Scheduler:
+    """Runs short actions when they fall due. Anything slow is handed to the workers."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._timers: list[Timer] = []
+        self._repeats: list[_Repeat] = []
+        self._order = itertools.count()
+        self._guard = threading.Lock()
+        self._changed = threading.Event()
+
+    def later(self, seconds: float, action: Callable[[], object]) -> Timer:
+        timer = Timer(self._clock.now() + timedelta(seconds=seconds), next(self._order), action)
+        with self._guard:
+            heapq.heappush(self._timers, timer)
+        self._changed.set()
+        return timer
+
+    def every(self, seconds: float, action: Callable[[], object]) -> None:
+        """Repeat an action. Rounds missed while the clock jumped become one."""
+        self._repeats.append(_Repeat(timedelta(seconds=seconds), action, self._clock.now()))
+
+    def next_due(self) -> datetime | None:
+        with self._guard:
+            return self._timers[0].due if self._timers else None
+
+    def run_due(self) -> None:
+        now = self._clock.now()
+        while timer := self._pop(now):
+            if not timer.cancelled:
+                _run(timer.action)
+        for repeat in self._repeats:
+            if not repeat.last <= now < repeat.last + repeat.period:
+                repeat.last = now
+                _run(repeat.action)
+
+    def run_until(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            self._changed.clear()
+            self.run_due()
+            due = self.next_due()
+            wait = (due - self._clock.now()).total_seconds() if due else PULSE_SECONDS
+            self._changed.wait(min(max(wait, 0), PULSE_SECONDS))
+
+    def _pop(self, now: datetime) -> Timer | None:
+        with self._guard:
+            if self._timers and self._timers[0].due <= now:
+                return heapq.heappop(self._timers)
+        return None
+
+
+def _run(action: Callable[[], object]) -> None:
+    try:
+        action()
+    except Exception:  # Boundary: timer. The others must still fire.
+        log.exception("a timer failed")

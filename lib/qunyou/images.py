@@ -1,0 +1,31 @@
+"""Pictures made fit to show to a model. Pillow is imported on first use."""
+
+import base64
+import io
+
+MOST_PIXELS = 40_000_000
+LONGEST_SIDE = 1568
+FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP")
+
+
+class BadImage(ValueError):
+    """Not a picture that we can read, or too large to decode."""
+
+
+def for_model(data: bytes) -> str:
+    """A data URL of the picture as a JPEG of bounded size; of an animation, its first frame."""
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise BadImage(f"it is {image.width}×{image.height} pixels")
+            image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+            upright = ImageOps.exif_transpose(image).convert("RGBA")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise BadImage(f"unreadable picture: {error}") from error
+    flat = Image.new("RGB", upright.size, "white")
+    flat.paste(upright, mask=upright)
+    encoded = io.BytesIO()
+    flat.save(encoded, "JPEG", quality=85)
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()

@@ -1,0 +1,38 @@
+"""The configured secrets of this process, and their removal from any text."""
+
+import logging
+import sys
+from collections.abc import Iterable
+
+MASK = "[已隐去]"
+# Masking a shorter value would blank out ordinary words and numbers.
+SHORTEST_SECRET = 6
+
+_secrets: list[str] = []
+
+
+def add_secrets(values: Iterable[str]) -> None:
+    """Mask these from now on. A replaced key stays masked: it may still be valid."""
+    global _secrets
+    wanted = {value for value in values if len(value) >= SHORTEST_SECRET}
+    _secrets = sorted(wanted.union(_secrets), key=len, reverse=True)
+
+
+def mask_secrets(text: str) -> str:
+    for secret in _secrets:
+        text = text.replace(secret, MASK)
+    return text
+
+
+class MaskingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return mask_secrets(super().format(record))
+
+
+def log_to_stderr(level: int, *, timed: bool) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    layout = "%(asctime)s %(levelname)s %(message)s" if timed else "%(message)s"
+    handler.setFormatter(MaskingFormatter(layout, "%Y-%m-%d %H:%M:%S"))
+    # Libraries' warnings repeat, with tracebacks, what we report in one line.
+    logging.basicConfig(level=logging.CRITICAL, handlers=[handler], force=True)
+    logging.getLogger("qunyou").setLevel(level)

@@ -1,0 +1,20 @@
+"""The two primitives that carry all state: the document and the log."""
+
+from qunyou.store.days import DailyLogs
+from qunyou.store.documents import Document, Record
+from qunyou.store.files import Stamp, stamp, write_atomic
+from qunyou.store.locks import Lock
+from qunyou.store.logs import Log
+from qunyou.store.state import Store
+
+__all__ = [
+    "DailyLogs",
+    "Document",
+    "Lock",
+    "Log",
+    "Record",
+    "Stamp",
+    "Store",
+    "stamp",
+    "write_atomic",
+]

@@ -1,0 +1,86 @@
+"""Writing a file so that a reader, or a restart, finds the old one or the new one."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from qunyou.errors import WriteFailed
+
+REPLACE_SECONDS = 2
+BINARY = getattr(os, "O_BINARY", 0)
+
+Stamp = tuple[int, int, int] | None
+
+
+def stamp(path: Path) -> Stamp:
+    """A value that changes when the file does; None if there is no file."""
+    try:
+        found = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return found.st_size, found.st_mtime_ns, found.st_ino
+
+
+def make_folder(folder: Path) -> None:
+    """Make it, and any above it, for their owner's eyes only."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def open_private(path: Path, flags: int) -> int:
+    """Open a file for its owner's eyes only, making it and its folders if need be."""
+    try:
+        return os.open(path, flags | os.O_CREAT | BINARY, 0o600)
+    except FileNotFoundError:
+        make_folder(path.parent)
+        return os.open(path, flags | os.O_CREAT | BINARY, 0o600)
+
+
+def write_atomic(
+    path: Path, data: bytes | Iterable[bytes], *, check: Callable[[], object] | None = None
+) -> None:
+    """Replace a file whose lock the caller holds. `check` runs last, and may raise to stop it."""
+    # One fixed name, so that what a kill leaves behind is reused instead of piling up.
+    temporary = path.with_name(f".{path.name}.tmp")
+    try:
+        with os.fdopen(open_private(temporary, os.O_WRONLY | os.O_TRUNC), "wb") as file:
+            file.writelines([data] if isinstance(data, bytes) else data)
+            file.flush()
+            os.fsync(file.fileno())
+        if check:
+            check()
+        replace(temporary, path)
+        sync_folder(path.parent)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+        if isinstance(error, OSError):
+            raise WriteFailed(path, error) from error
+        raise
+
+
+def replace(source: Path, target: Path) -> None:
+    """Rename over the target. Windows refuses while a reader has it open, so wait for that."""
+    deadline = time.monotonic() + REPLACE_SECONDS
+    while True:
+        try:
+            source.replace(target)
+        except PermissionError:
+            if os.name != "nt" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+        else:
+            return
+
+
+def sync_folder(folder: Path) -> None:
+    if sys.platform != "win32":  # Windows can't open a folder, and journals renames itself.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
