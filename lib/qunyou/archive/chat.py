@@ -1,0 +1,244 @@
+"""One chat's archive: `chats/CHAT/archive/DAY.jsonl`."""
+
+import bisect
+import contextlib
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, date, timedelta
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from qunyou.archive.forgotten import Erasure, Forgotten
+from qunyou.archive.tail import TAIL_MESSAGES, Tail
+from qunyou.clock import Clock
+from qunyou.messages import ChatId, Message
+from qunyou.store import DailyLogs, Log, Record, Stamp, Store, stamp
+from qunyou.store.logs import warn_of_bad_line
+
+# How far back a quoted or recalled message is looked for.
+LOOK_BACK = timedelta(days=7)
+
+
+class _Marks(Record):
+    # Written before lines are removed, so that their numbers are never given out again.
+    last_seq: int = 0
+
+
+class Archive:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self.forgotten = Forgotten(store)
+        self._store, self._clock = store, clock
+        self._chats: dict[ChatId, ChatArchive] = {}
+
+    def of(self, chat: ChatId) -> "ChatArchive":
+        return self._chats.get(chat) or self._chats.setdefault(
+            chat, ChatArchive(self._store, chat, self._clock, self.forgotten)
+        )
+
+    def chats(self) -> list[ChatId]:
+        """Every chat that has anything stored."""
+        found = []
+        for folder in self._store.chat_folders():
+            with contextlib.suppress(ValueError):  # Someone's own folder.
+                found.append(ChatId.from_folder(folder.name))
+        return found
+
+
+class ChatArchive:
+    def __init__(self, store: Store, chat: ChatId, clock: Clock, forgotten: Forgotten) -> None:
+        self.chat = chat
+        self._store, self._clock, self._forgotten = store, clock, forgotten
+        self._name = f"chats/{chat.folder}/archive"
+        self.logs = DailyLogs(store.root / self._name)
+        self._guard = threading.RLock()
+        self._tail: Tail | None = None
+        self._newest: Log | None = None
+        self._stamps: tuple[Stamp, Stamp] = None, None
+
+    @cached_property
+    def erased(self) -> Log:
+        """The `seq` of each line whose text was taken back, for indexes to follow."""
+        return Log(self.logs.folder.with_name("erased.jsonl"))
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        with self._guard, self._store.lock(self._name).held():
+            yield
+
+    def append(self, messages: Iterable[Message]) -> list[Message]:
+        """Store and number those that are neither duplicates nor forgotten; return them."""
+        with self.locked():
+            tail, erasures = self._current(), self._forgotten.in_chat(self.chat)
+            new: dict[object, Message] = {}
+            for message in messages:
+                identity = message.identity if message.id else id(message)
+                known = identity in new or self._has(tail, message)
+                if not known and not any(erasure.covers(message) for erasure in erasures):
+                    new[identity] = message
+                    message.seq = tail.last_seq + len(new)
+            if new:
+                log = self.logs.on(self._clock.now().astimezone(UTC).date())
+                # If the clock went back, stay in the newest file: files are in the order of `seq`.
+                if self._newest and self._newest.path.name >= log.path.name:
+                    log = self._newest
+                log.append([message.to_record() for message in new.values()])
+                self._newest = log
+                self._stamps = self._take_stamps()
+                for message in new.values():
+                    tail.add(message)
+            return list(new.values())
+
+    def recent(self, count: int = TAIL_MESSAGES) -> list[Message]:
+        """Up to the last 200 messages, oldest first, recalled ones and commands included."""
+        with self._guard:
+            return list(self._current().messages)[-count:]
+
+    def last_seq(self) -> int:
+        with self._guard:
+            return self._current().last_seq
+
+    def names(self) -> dict[str, str]:
+        """The latest name of each person heard lately."""
+        with self._guard:
+            return dict(self._current().names)
+
+    def newest_first(self, containing: bytes = b"", since: date = date.min) -> Iterator[Message]:
+        """Read from the files, a block at a time: stopping early costs little."""
+        return messages_in(self.logs.backwards(containing, since=since), self.logs.folder)
+
+    def after(self, seq: int) -> Iterator[Message]:
+        """Every message with a greater `seq`, oldest first."""
+        days = self.logs.days()
+        for day in days[self._day_of(seq + 1, days) :]:
+            entries = (each for each in self.logs.on(day).read() if not _is_up_to(each, seq))
+            yield from messages_in(entries, self.logs.folder)
+
+    def at(self, seq: int) -> Message | None:
+        recent = self.recent()
+        if not recent or seq >= recent[0].seq:
+            return next((message for message in reversed(recent) if message.seq == seq), None)
+        return next((each for each in islice(self.after(seq - 1), 1) if each.seq == seq), None)
+
+    def find(self, message_id: str, *, author: str = "") -> Message | None:
+        """The newest message with this network id, from the last week."""
+
+        def matches(message: Message) -> bool:
+            return message.id == message_id and author in ("", message.user)
+
+        recent = self.recent()
+        found = next(filter(matches, reversed(recent)), None)
+        if found or len(recent) < TAIL_MESSAGES:
+            return found
+        older = self.newest_first(_needle(message_id), (self._clock.now() - LOOK_BACK).date())
+        return next(filter(matches, older), None)
+
+    def amend(self, seq: int, **fields: Any) -> None:
+        """Change fields of one stored line."""
+
+        def change(entry: dict[str, Any]) -> dict[str, Any]:
+            if entry.get("seq") != seq:
+                return entry
+            amended = replace(Message.from_record(entry), **fields).to_record()
+            return {key: value for key, value in entry.items() if key not in fields} | amended
+
+        with self.locked():
+            if days := self.logs.days():
+                self.logs.on(days[self._day_of(seq, days)]).rewrite(change)
+                self._tail = None
+
+    def recall(self, message_id: str, *, author: str = "") -> Message | None:
+        """Blank a message on disk, at once. Returns it as it was."""
+        message = self.find(message_id, author=author) or self.find(message_id)
+        if message and not message.recalled:
+            with self.locked():
+                self.erased.append([{"seq": message.seq}])
+            self.amend(message.seq, text="", segments=(), mentions=(), recalled=True)
+        return message
+
+    def files(self) -> list[Log]:
+        """The days' logs and the imported ones."""
+        return [Log(path) for path in sorted(self.logs.folder.rglob("*.jsonl"))]
+
+    def covered_by(self, erasure: Erasure) -> list[int]:
+        needle = _needle(erasure.user).strip(b'"')
+        entries = (entry for log in self.files() for entry in log.backwards(needle))
+        return [each.seq for each in messages_in(entries, self.logs.folder) if erasure.covers(each)]
+
+    def erase(self, erasure: Erasure) -> None:
+        def keep(entry: dict[str, Any]) -> dict[str, Any] | None:
+            theirs = erasure.user in (str(entry.get("user")), str(entry.get("to_user")))
+            read = list(messages_in([entry], self.logs.folder)) if theirs else []
+            return None if theirs and all(map(erasure.covers, read)) else entry
+
+        self._remove(lambda log: log.rewrite(keep, keep_torn=False), self.files())
+
+    def drop_before(self, first_kept: date) -> int:
+        old = [self.logs.on(day) for day in self.logs.days() if day < first_kept.isoformat()]
+        self._remove(lambda log: log.path.unlink(missing_ok=True), old)
+        return len(old)
+
+    def _remove(self, remove: Callable[[Log], object], logs: list[Log]) -> None:
+        for log in logs:  # A file at a time, so that the listener never waits long.
+            with self.locked():
+                last_seq = self._current().last_seq
+                with self._store.document(f"{self._name}.json", _Marks).edit() as marks:
+                    marks.last_seq = last_seq
+                remove(log)
+                self._tail = None
+        for leftover in self.logs.folder.rglob(".*.tmp"):
+            with self.locked():
+                leftover.unlink(missing_ok=True)
+
+    def _take_stamps(self) -> tuple[Stamp, Stamp]:
+        return stamp(self.logs.folder), stamp(self._newest.path) if self._newest else None
+
+    def _current(self) -> Tail:
+        """The tail, read again if another process or an editor has changed the files."""
+        if self._tail is None or self._take_stamps() != self._stamps:
+            folder, days = stamp(self.logs.folder), self.logs.days()
+            self._newest = self.logs.on(days[-1]) if days else None
+            self._tail = None
+            self._stamps = folder, self._take_stamps()[1]
+            newest = list(islice(self.newest_first(), TAIL_MESSAGES))[::-1]
+            marks = self._store.document(f"{self._name}.json", _Marks).read()
+            self._tail = Tail(newest, marks.last_seq)
+        return self._tail
+
+    def _has(self, tail: Tail, message: Message) -> bool:
+        known = tail.has(message) if message.id else False
+        if known is None:
+            since = message.time.date() - timedelta(days=1)
+            stored = self.newest_first(_needle(message.id), since)
+            return any(each.identity == message.identity for each in stored)
+        return known
+
+    def _day_of(self, seq: int, days: list[str]) -> int:
+        """The index of the last day that starts at or before `seq`."""
+
+        def first_seq(index: int) -> int:
+            # An emptied day counts as the next one that has lines.
+            entries = (entry for day in days[index:] for entry in self.logs.on(day).read())
+            return next((each.seq for each in messages_in(entries, self.logs.folder)), seq + 1)
+
+        return max(bisect.bisect_right(range(len(days)), seq, key=first_seq) - 1, 0)
+
+
+def _needle(value: str) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def _is_up_to(entry: dict[str, Any], seq: int) -> bool:
+    number = entry.get("seq", 0)
+    return isinstance(number, int) and number <= seq
+
+
+def messages_in(entries: Iterable[dict[str, Any]], source: Path) -> Iterator[Message]:
+    for entry in entries:
+        try:
+            yield Message.from_record(entry)
+        except ValueError:
+            warn_of_bad_line(source)

@@ -1,0 +1,202 @@
+"""The settings that belong to no single feature."""
+
+import re
+from functools import cached_property
+from typing import Annotated, Literal, Self, TypeVar, cast
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, model_validator
+
+from qunyou.settings.fields import QQNumbers, Section, ZoneName, plain, setting, url_of
+from qunyou.settings.models import BudgetSettings, ModelSettings
+from qunyou.web import is_loopback
+
+S = TypeVar("S", bound=Section)
+
+
+def _host_and_port(text: str) -> str:
+    address = plain(text)
+    if address.isdecimal():
+        address = f"127.0.0.1:{address}"
+    found = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", address)
+    if address and not (found and int(found[1]) < 65536):
+        raise ValueError(f"{text!r} is not a host and port, such as 127.0.0.1:6199")
+    return address
+
+
+class OneBotSettings(Section):
+    url: Annotated[str, url_of("ws", "wss", "http", "https")] = setting(
+        "",
+        "协议端地址",
+        "The protocol end: `ws://…` to connect to it, or its `http://…` API along with `listen`.",
+        common=True,
+    )
+    listen: Annotated[str, AfterValidator(_host_and_port)] = setting(
+        "", "监听地址", "`HOST:PORT` where it connects, or posts events, to us.", common=True
+    )
+    token: str = setting(
+        "", "访问令牌", "Its access token. Better kept in `.env` as `ONEBOT_TOKEN`.", secret=True
+    )
+
+    @property
+    def transport(self) -> Literal["forward", "reverse", "http"] | None:
+        if self.url:
+            return "http" if self.url.lower().startswith("http") else "forward"
+        return "reverse" if self.listen else None
+
+    @property
+    def address(self) -> tuple[str, int]:
+        parts = urlsplit(f"//{self.listen}")
+        return parts.hostname or "", parts.port or 0
+
+    @model_validator(mode="after")
+    def _is_one_transport(self) -> Self:
+        if self.transport == "forward" and self.listen:
+            raise ValueError("set `url` (we connect) or `listen` (it connects to us), not both")
+        if self.transport == "http" and not self.listen:
+            raise ValueError("an http `url` carries no events: set `listen` too, or use ws://")
+        if self.listen and not self.token and not is_loopback(self.address[0]):
+            raise ValueError("`listen` on anything but loopback needs a token: set ONEBOT_TOKEN")
+        return self
+
+
+class AccessSettings(Section):
+    groups: Literal["listed", "all"] = setting(
+        "listed", "服务哪些群", "The groups under `chats`, or every group that it is in."
+    )
+    private: Literal["listed", "friends", "anyone"] = setting(
+        "listed", "谁能私聊", "`listed` means the owners and the private chats under `chats`."
+    )
+    blocked: QQNumbers = setting(list, "屏蔽的 QQ 号", "Their messages are dropped unarchived.")
+    notice: str = setting(
+        "",
+        "未启用提示",
+        "Said, at most once a day, when it is addressed in a chat it doesn't serve.",
+    )
+
+
+class LimitSettings(Section):
+    replies_per_member_per_minute: int = setting(
+        6, "每人每分钟回复上限", "Turns a minute for one member. 0 lifts any limit here.", ge=0
+    )
+    replies_per_member_per_day: int = setting(
+        200, "每人每日回复上限", "Turns a day for one member.", ge=0
+    )
+    sends_per_minute: int = setting(
+        30, "每分钟发送上限", "Messages a minute for the whole account.", ge=0, per_chat=False
+    )
+    bot_loop_turns: int = setting(
+        20,
+        "防机器人对聊轮数",
+        "Quick turns in a row with one sender (three times that in private) before ignoring them.",
+        ge=0,
+    )
+    concurrent_turns: int = setting(
+        4,
+        "同时处理的对话数",
+        "Turns that run at once, over all chats.",
+        ge=0,
+        le=64,
+        per_chat=False,
+    )
+
+
+class ReplySettings(Section):
+    typing: bool = setting(True, "模拟打字", "Bubbles after the first wait 0.2–5 s, by length.")
+    merge_seconds: float = setting(
+        3, "私聊合并等待（秒）", "In private, lines this close make one turn.", ge=0, le=15
+    )
+    max_bubbles: int = setting(4, "最多分几条", "Bubbles that one reply may take.", ge=1, le=10)
+    bundle_characters: int = setting(
+        600, "合并转发字数", "A longer answer goes as a forwarded bundle.", ge=100, le=3000
+    )
+    history_messages: int = setting(
+        100, "上下文条数", "Most messages of history in a prompt.", ge=4, le=200
+    )
+    history_tokens: int = setting(
+        6000, "上下文 token 上限", "Most tokens of history in a prompt.", ge=200, le=200_000
+    )
+
+
+class RedactSettings(Section):
+    api_keys: bool = setting(True, "隐去 API 密钥", "Mask what looks like an API key.")
+    passwords: bool = setting(True, "隐去密码", "Mask a password that is given with its value.")
+    root_logins: bool = setting(True, "隐去 root 登录", "Mask logins such as `root@host`.")
+    ip_addresses: bool = setting(True, "隐去 IP 地址", "Mask IP addresses other than loopback.")
+    ports: bool = setting(True, "隐去端口", "Mask ports named as such, or after such an address.")
+    qq_numbers: bool = setting(
+        True, "隐去 QQ 号", "Mask known people's QQ numbers, and any number introduced as one."
+    )
+
+
+class ArchiveSettings(Section):
+    keep_days: int = setting(
+        0, "聊天记录保留天数", "Days of messages to keep. 0: for ever.", ge=0, le=36500
+    )
+
+
+class CommandSettings(Section):
+    need_mention: bool = setting(
+        False, "指令需要 @", "In groups, obey commands only with an @: for groups with other bots."
+    )
+
+
+class ToolSettings(Section):
+    enabled: list[str] = setting(
+        ["default"],
+        "启用的工具",
+        "Tool names or patterns such as `mcp_*`. `default` is the default set; `all`, every tool.",
+    )
+    disabled: list[str] = setting(list, "停用的工具", "Names or patterns to leave out even so.")
+
+
+class Settings(Section):
+    """What holds in one chat, or in general. A feature's section is found with `of`."""
+
+    enabled: bool = setting(True, "启用", "Off silences the bot, or one chat.", common=True)
+    name: str = setting("小友", "名字", "What the bot is called.", min_length=1, common=True)
+    owners: QQNumbers = setting(
+        list, "主人", "The operators' QQ numbers.", per_chat=False, common=True
+    )
+    timezone: ZoneName = setting(
+        "Asia/Shanghai", "时区", "The chats' time zone, whatever the server's is.", common=True
+    )
+    persona: str = setting(
+        "default", "人设", "A built-in persona, or `personas/NAME.md`.", common=True
+    )
+    blocked_words: list[str] = setting(
+        list, "违禁词", "Text with one of these is never sent. A `.txt` file holds one a line."
+    )
+    onebot: OneBotSettings = setting(
+        OneBotSettings, "QQ 连接", "The link to the protocol end.", per_chat=False
+    )
+    models: ModelSettings = setting(ModelSettings, "模型", "The model for each role.")
+    budget: BudgetSettings = setting(BudgetSettings, "预算", "Daily caps on model use.")
+    access: AccessSettings = setting(AccessSettings, "服务范围", "Who is served.", per_chat=False)
+    limits: LimitSettings = setting(LimitSettings, "频率限制", "How much it will answer.")
+    reply: ReplySettings = setting(ReplySettings, "回复", "How replies are made and shaped.")
+    redact: RedactSettings = setting(
+        RedactSettings, "脱敏", "What is masked, except in an owner's private chat."
+    )
+    archive: ArchiveSettings = setting(ArchiveSettings, "聊天记录", "The record of messages.")
+    commands: CommandSettings = setting(CommandSettings, "指令", "Chat commands.")
+    tools: ToolSettings = setting(ToolSettings, "工具", "What the model may do.")
+
+    def of(self, section: type[S]) -> S:
+        """A feature's or a plugin's section; its defaults if that is not loaded."""
+        return cast(S, self.sections.get(section) or section())
+
+    @cached_property
+    def sections(self) -> dict[type[Section], Section]:
+        """The features' sections. Filled in by the loader."""
+        return {}
+
+    @cached_property
+    def all_blocked_words(self) -> list[str]:
+        """`blocked_words` with its files read. Filled in by the loader."""
+        return []
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)

@@ -1,0 +1,133 @@
+"""The means to declare a setting, and the kinds of value that people type in many ways."""
+
+import re
+import unicodedata
+from datetime import datetime
+from functools import cache
+from typing import Annotated, Any, get_origin
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from qunyou.messages import ChatId
+
+MINUTES_A_DAY = 1440
+
+
+class Section(BaseModel):
+    """A group of settings. An empty value means the default; one value will do for a list."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_typed(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        lists = _list_fields(cls)
+        return {
+            key: [value] if key in lists and not isinstance(value, list | tuple) else value
+            for key, value in given.items()
+            if value is not None or key not in cls.model_fields
+        }
+
+
+@cache
+def _list_fields(section: type[Section]) -> set[str]:
+    fields = section.model_fields.items()
+    return {name for name, field in fields if get_origin(field.annotation) is list}
+
+
+def setting(
+    default: Any,
+    title: str,
+    description: str,
+    *,
+    secret: bool = False,
+    per_chat: bool = True,
+    common: bool = False,
+    **limits: Any,
+) -> Any:
+    """Declare a setting: its default (or a class that makes it), Chinese title and description.
+
+    `limits` are pydantic's, such as `ge` and `le`. A `secret` is masked wherever it turns up.
+    """
+    value = {"default_factory" if callable(default) else "default": default}
+    marks: dict[str, Any] = {"secret": secret, "per_chat": per_chat, "common": common}
+    return Field(title=title, description=description, json_schema_extra=marks, **value, **limits)
+
+
+def plain(value: object) -> str:
+    """Text with full-width digits and punctuation made ordinary."""
+    return unicodedata.normalize("NFKC", str(value)).strip()
+
+
+def minute_of_day(text: str) -> int:
+    """Minutes after midnight of a `TimeOfDay`."""
+    return int(text[:2]) * 60 + int(text[3:])
+
+
+def covers(span: str, local: datetime) -> bool:
+    """Whether a `TimeRange` holds this time: its start does, its end does not."""
+    start, end = map(minute_of_day, span.split("-"))
+    return (local.hour * 60 + local.minute - start) % MINUTES_A_DAY < (end - start) % MINUTES_A_DAY
+
+
+def time_of_day(value: object) -> str:
+    found = re.fullmatch(r"([0-9]{1,2}) ?: ?([0-5][0-9])(?::00)?", plain(value))
+    if not found or int(found[1]) * 60 + int(found[2]) > MINUTES_A_DAY:
+        raise ValueError(f"{value!r} is not a time of day, such as 07:30")
+    return f"{int(found[1]) % 24:02}:{found[2]}"
+
+
+def time_range(value: object) -> str:
+    ends = re.split(r"[-–—~〜到至]+", plain(value))
+    if len(ends) != 2:
+        raise ValueError(f"{value!r} is not a range of times, such as 23:00-07:30")
+    return "-".join(map(time_of_day, ends))
+
+
+def qq_numbers(value: object) -> list[str]:
+    items = value if isinstance(value, list | tuple) else [value]
+    numbers = [word for item in items for word in re.split(r"[\s,;、]+", plain(item)) if word]
+    for number in numbers:
+        if not re.fullmatch(r"[1-9][0-9]{0,19}", number):
+            raise ValueError(f"{number!r} is not a QQ number")
+    return list(dict.fromkeys(numbers))
+
+
+def _zone_name(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        for known in available_timezones():
+            if known.lower() == name.strip().lower():
+                return known
+        raise ValueError(f"{name!r} is not a time zone, such as Asia/Shanghai") from None
+
+
+def url_of(*schemes: str) -> AfterValidator:
+    def check(text: str) -> str:
+        parts = urlsplit(url := text.strip())
+        if url and not (parts.scheme in schemes and parts.hostname and parts.port != 0):
+            raise ValueError(
+                f"it should be an address that starts with {':// or '.join(schemes)}://"
+            )
+        return url
+
+    return AfterValidator(check)
+
+
+TimeOfDay = Annotated[str, BeforeValidator(time_of_day)]
+TimeRange = Annotated[str, BeforeValidator(time_range)]
+QQNumbers = Annotated[list[str], BeforeValidator(qq_numbers)]
+ZoneName = Annotated[str, AfterValidator(_zone_name)]
+HttpUrl = Annotated[str, url_of("http", "https")]
+ChatName = Annotated[str, AfterValidator(lambda text: str(ChatId.parse(text)))]

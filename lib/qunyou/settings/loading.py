@@ -1,0 +1,240 @@
+"""From files and variables to checked settings, in general and for each chat."""
+
+import copy
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from qunyou.errors import SettingsError
+from qunyou.home import Home
+from qunyou.masking import add_secrets
+from qunyou.messages import ChatId
+from qunyou.settings.catalog import Catalog, KeyPath
+from qunyou.settings.core import Settings
+from qunyou.settings.environment import core_overrides
+from qunyou.settings.fields import Section, plain
+from qunyou.settings.files import parse_yaml, read_environment, read_text
+from qunyou.settings.problems import Problem, explain, section_in, unknown_key
+
+S = TypeVar("S", bound=Section)
+Raw = dict[str, Any]
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Config:
+    general: Settings
+    chats: Mapping[ChatId, Settings]
+    env: Mapping[str, str] = field(repr=False)
+    # Plugins and features that `plugins.NAME: false` leaves out.
+    left_out: frozenset[str]
+    warnings: tuple[str, ...]
+    word_files: tuple[Path, ...]
+
+    def for_chat(self, chat: ChatId | None) -> Settings:
+        return self.chats.get(chat, self.general) if chat else self.general
+
+    def serves(self, chat: ChatId, *, friend: bool = True) -> bool:
+        if not self.for_chat(chat).enabled:
+            return False
+        if chat in self.chats or not chat.on_qq:
+            return True
+        access = self.general.access
+        if chat.is_group:
+            return access.groups == "all"
+        open_to_them = access.private == "anyone" or (access.private == "friends" and friend)
+        return open_to_them or chat.target in self.general.owners
+
+    def is_owners_own(self, chat: ChatId) -> bool:
+        """Whether only an owner can read this chat."""
+        private = chat.kind == "private" and chat.target in self.general.owners
+        return private or chat.kind == "terminal"
+
+
+def load_config(home: Home, catalog: Catalog, contents: Raw | None = None) -> Config:
+    """Raise SettingsError for the first wrong setting. `contents` stands in for the file's."""
+    env, env_file = read_environment(home.env)
+    add_secrets(env[name] for name in env_file if SECRET_NAME.search(name))
+    if contents is None:
+        contents = parse_yaml(read_text(home.config), str(home.config))
+    raw = copy.deepcopy(contents)
+    variables: dict[KeyPath, str] = {}
+    try:
+        raw["chats"] = _chat_table(raw.get("chats"))
+        for overrides in (core_overrides, *catalog.overrides):
+            for variable, path, value in list(overrides(env, raw)):
+                put(raw, path, value)
+                variables[path] = variable
+        return _Builder(home, catalog, env).build(raw)
+    except Problem as problem:
+        for path, variable in variables.items():
+            if problem.path[: len(path)] == path:
+                source = str(home.env) if variable in env_file else "environment"
+                raise SettingsError(source, variable, problem.cause) from None
+        raise SettingsError(str(home.config), ".".join(problem.path), problem.cause) from None
+
+
+def put(raw: Raw, path: KeyPath, value: object) -> None:
+    """Set a value deep in the file's contents, making the sections on the way."""
+    for depth, key in enumerate(path[:-1], 1):
+        if raw.get(key) is None:
+            raw[key] = {}
+        raw = _pairs(raw[key], path[:depth])
+    raw[path[-1]] = value
+
+
+def mark(field: FieldInfo, name: str) -> bool:
+    """One of the marks that `setting` puts on a field."""
+    marks = field.json_schema_extra
+    return bool(marks[name]) if isinstance(marks, dict) and name in marks else name == "per_chat"
+
+
+def _pairs(value: object, path: KeyPath) -> Raw:
+    if value is not None and not isinstance(value, dict):
+        raise Problem(path, "it should hold `key: value` pairs")
+    return {} if value is None else value
+
+
+def _chat_table(given: object) -> Raw:
+    if isinstance(given, str | list):
+        names = re.split(r"[,，、\s]+", given.strip()) if isinstance(given, str) else given
+        given = dict.fromkeys(map(str, names))
+    table: Raw = {}
+    for key, value in _pairs(given, ("chats",)).items():
+        try:
+            name = str(ChatId.parse(key))
+        except ValueError as error:
+            raise Problem(("chats", key), str(error)) from None
+        if name in table:
+            raise Problem(("chats", key), "this chat is given twice; join the two")
+        table[name] = _pairs(value, ("chats", key))
+    return table
+
+
+def _merged(base: Any, over: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(over, dict)):
+        return base if over is None else over
+    if "model" in base and over.get("url") not in (None, base.get("url")):
+        return over  # A model role with another url inherits nothing, least of all the key.
+    return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+
+
+def _at(raw: Raw, path: KeyPath) -> Any:
+    for key in path[:-1]:
+        raw = raw.get(key) or {}
+    return raw.get(path[-1])
+
+
+def _validated(section: type[S], value: object, path: KeyPath) -> S:
+    try:
+        return section.model_validate({} if value is None else value)
+    except ValidationError as error:
+        raise explain(error, section, path) from None
+
+
+def _refuse_general_only(section: type[Section], over: object, path: KeyPath) -> None:
+    for key, value in over.items() if isinstance(over, dict) else ():
+        if field := section.model_fields.get(key):
+            if not mark(field, "per_chat"):
+                raise Problem((*path, key), "it holds for all chats; move it to the top level")
+            if inner := section_in(field.annotation):
+                _refuse_general_only(inner, value, (*path, key))
+
+
+def _secrets(value: object, env: Mapping[str, str]) -> Iterator[str]:
+    if isinstance(value, Section):
+        for name in value.model_fields_set:
+            inner = getattr(value, name)
+            if name.endswith("_env"):
+                yield env.get(inner, "")
+            elif mark(type(value).model_fields[name], "secret"):
+                yield from map(str, inner.values() if isinstance(inner, dict) else [inner])
+            else:
+                yield from _secrets(inner, env)
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _secrets(inner, env)
+
+
+class _Builder:
+    def __init__(self, home: Home, catalog: Catalog, env: Mapping[str, str]) -> None:
+        self._home, self._catalog, self._env = home, catalog, env
+        self._word_files: dict[Path, list[str]] = {}
+        self._warnings: dict[str, None] = {}
+        self._keys = {*Settings.model_fields, "plugins", *(path[0] for path in catalog.sections)}
+
+    def build(self, raw: Raw) -> Config:
+        table = raw.pop("chats")
+        left_out = self._take_switches(raw)
+        general = self._settings(raw, raw, None, ())
+        # Chats that differ in the same way share one object, which keeps 500 of them cheap.
+        alike = {repr({}): general}
+        chats = {}
+        for name, over in table.items():
+            if (key := repr(over)) not in alike:
+                alike[key] = self._settings(_merged(raw, over), over, general, ("chats", name))
+            chats[ChatId.parse(name)] = alike[key]
+        warnings, files = tuple(self._warnings), tuple(self._word_files)
+        return Config(general, chats, self._env, left_out, warnings, files)
+
+    def _take_switches(self, raw: Raw) -> frozenset[str]:
+        plugins = _pairs(raw.get("plugins"), ("plugins",))
+        raw["plugins"] = {name: value for name, value in plugins.items() if _switch(value) is None}
+        return switched_off(plugins)
+
+    def _settings(self, raw: Raw, given: Raw, base: Settings | None, at: KeyPath) -> Settings:
+        """Check what is `given`, and take the rest from `base`."""
+        self._check_keys(given, at)
+        core = {key: value for key, value in raw.items() if key in Settings.model_fields}
+        if base:
+            _refuse_general_only(Settings, given, at)
+            core |= {key: getattr(base, key) for key in core if key not in given}
+        settings = _validated(Settings, core, at)
+        settings.sections.update(base.sections if base else {})
+        for path, section in self._catalog.sections.items():
+            if (over := _at(given, path)) is not None or not base:
+                if base:
+                    _refuse_general_only(section, over, (*at, *path))
+                settings.sections[section] = _validated(section, _at(raw, path), (*at, *path))
+        words = self._words(settings.blocked_words, at)
+        settings.all_blocked_words.extend(plain(word).casefold() for word in words)
+        add_secrets(_secrets([settings, *settings.sections.values()], self._env))
+        return settings
+
+    def _check_keys(self, given: Raw, at: KeyPath) -> None:
+        for key in given:
+            if key not in self._keys:
+                raise unknown_key((*at, key), self._keys if at else {*self._keys, "chats"})
+        for name in _pairs(given.get("plugins"), (*at, "plugins")):
+            if ("plugins", name) not in self._catalog.sections:
+                known = name in self._catalog.plugin_names
+                why = "it takes no settings there" if known else "no such plugin is loaded"
+                self._warnings[f"{self._home.config}: plugins.{name} is ignored: {why}"] = None
+
+    def _words(self, entries: list[str], at: KeyPath) -> Iterator[str]:
+        for entry in entries:
+            if not entry.lower().endswith(".txt"):
+                yield from filter(str.strip, re.split("[,，、]", entry))
+                continue
+            path = self._home.resolve(entry)
+            if not path.is_file():
+                raise Problem((*at, "blocked_words"), f"there is no file {path}")
+            if path not in self._word_files:
+                self._word_files[path] = list(filter(str.strip, read_text(path).splitlines()))
+            yield from self._word_files[path]
+
+
+def _switch(value: object) -> bool | None:
+    words = {"false": False, "no": False, "off": False, "true": True, "yes": True, "on": True}
+    return words.get(str(value).lower())
+
+
+def switched_off(plugins: object) -> frozenset[str]:
+    """The names that the file's `plugins` section leaves out."""
+    pairs = plugins.items() if isinstance(plugins, dict) else ()
+    return frozenset(name for name, value in pairs if _switch(value) is False)
