@@ -1,0 +1,1 @@
+"""OneBot v11, as NapCat, LLOneBot, Lagrange and SnowLuma speak it."""

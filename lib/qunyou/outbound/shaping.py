@@ -1,0 +1,107 @@
+"""From one text to bubbles, with no character lost or moved."""
+
+import re
+from collections.abc import Mapping
+
+from qunyou.messages import Segment
+from qunyou.networks import Bubble
+
+LONGEST_BUBBLE = 1500
+PAGE_CHARACTERS = 800
+
+_BLOCK = re.compile(r"```.*?(?:```|\Z)[^\n]*|[^\n]+", re.S)
+_MENTION = re.compile(r"\[(?:AT|at|At)[:：] ?(\w{1,20})\] ?")
+_CODE_OR_LINK = re.compile(r"(```.*?(?:```|\Z)|`[^`\n]*`|https?://[!-~]+)", re.S)
+_TABLE_RULE = re.compile(r"^[ |:]*-{3,}[ :]*\|[-| :]*$", re.M)
+_MARKUP = re.compile(r"^#{1,6} |\*\*[^*\n]+\*\*|^> |^ *[-*] ", re.M)
+_LINK = re.compile(r"https?://[!-~]+")
+_PAUSE = re.compile(r"[。！？；，、\s]|[.!?;,] ")
+
+
+def is_heavy_markdown(text: str) -> bool:
+    """Whether it would read better as a picture."""
+    if "```" in text or _TABLE_RULE.search(text):
+        return True
+    marks = _MARKUP.findall(text)
+    return len(marks) >= 6 and not all(mark.strip() in "-*" for mark in marks)
+
+
+def mark_mentions(text: str, names: Mapping[str, str]) -> str:
+    """Make `@name` and `[AT:id]` of a member the token `[AT:id]`; drop anyone else's token."""
+    by_name: dict[str, str] = {user: user for user in names}
+    for user, name in names.items():
+        by_name[name] = "" if name in by_name else user  # A shared name points at nobody.
+    known = [name for name, user in by_name.items() if name and user and f"@{name}" in text]
+    alternatives = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
+    named = rf"(?<![A-Za-z0-9])@({alternatives})(?:\((\w+)\))?(?![A-Za-z0-9]) ?"
+
+    def by_label(found: re.Match[str]) -> str:
+        return f"[AT:{found[2] if found[2] in names else by_name[found[1]]}]"
+
+    parts = _CODE_OR_LINK.split(text)
+    for index in range(0, len(parts), 2) if known else ():
+        parts[index] = re.sub(named, by_label, parts[index])
+    return _MENTION.sub(lambda m: f"[AT:{m[1]}]" if m[1] in names else "", "".join(parts))
+
+
+def spell_mentions(text: str, names: Mapping[str, str]) -> str:
+    return _MENTION.sub(lambda m: f"@{names[m[1]]} " if m[1] in names else m[0], text)
+
+
+def text_bubble(text: str, names: Mapping[str, str]) -> Bubble:
+    """Tokens of the people in `names` become real mentions. All else stays text."""
+    segments: list[Segment] = []
+    start = 0
+    for found in _MENTION.finditer(text):
+        if found[1] in names:
+            segments.append({"type": "text", "text": text[start : found.start()]})
+            segments += [{"type": "at", "user": found[1]}, {"type": "text", "text": " "}]
+            start = found.end()
+    segments.append({"type": "text", "text": text[start:]})
+    kept = [segment for segment in segments if segment.get("text") != ""]
+    return Bubble(text=spell_mentions(text, names).rstrip(), segments=kept)
+
+
+def split_bubbles(text: str, most: int) -> list[str]:
+    """A bubble for each line or code block; past `most`, the shortest neighbours are joined."""
+    spans = [found.span() for found in _BLOCK.finditer(text) if found[0].strip()]
+    if len(spans) > 100:  # Joining one pair at a time would be slow, and gain nothing here.
+        step = len(spans) // 100 + 1
+        spans = [(spans[i][0], spans[i : i + step][-1][1]) for i in range(0, len(spans), step)]
+    while len(spans) > most:
+        index = min(range(len(spans) - 1), key=lambda i: spans[i + 1][1] - spans[i][0])
+        spans[index : index + 2] = [(spans[index][0], spans[index + 1][1])]
+    return [page for start, end in spans for page in paginate(text[start:end], LONGEST_BUBBLE)]
+
+
+def paginate(text: str, size: int = PAGE_CHARACTERS) -> list[str]:
+    """Pages of about `size`, cut between lines where it can be, and never inside a link."""
+    spans: list[tuple[int, int]] = []
+    for block in _BLOCK.finditer(text):
+        start, end = block.span()
+        if spans and end - spans[-1][0] <= size:
+            spans[-1] = spans[-1][0], end
+            continue
+        # Code is cut only when QQ would refuse it whole.
+        limit = LONGEST_BUBBLE * 2 if "```" in block[0] else size
+        while end - start > limit:
+            cut = _cut(text, start, start + limit)
+            spans.append((start, cut))
+            start = cut
+        spans.append((start, end))
+    return [page for start, end in spans if (page := text[start:end].strip("\n").rstrip())]
+
+
+def _cut(text: str, start: int, latest: int) -> int:
+    middle = (start + latest) // 2
+    line_end = text.rfind("\n", middle, latest) + 1
+    cut = line_end or max((m.end() for m in _PAUSE.finditer(text, middle, latest)), default=latest)
+    for whole in (_LINK, _MENTION):
+        for found in whole.finditer(text, start, latest + LONGEST_BUBBLE):
+            if found.start() < cut < found.end():
+                return found.start() if found.start() > start else found.end()
+    return cut
+
+
+def typing_seconds(text: str) -> float:
+    return min(0.2 + 0.12 * len(text), 5)

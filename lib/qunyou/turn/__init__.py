@@ -1,0 +1,1 @@
+"""One model turn: the prompt, the tools, the answer."""

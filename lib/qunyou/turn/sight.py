@@ -1,0 +1,113 @@
+"""What a turn sees beyond text: images, forwarded bundles and voice."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from qunyou.images import BadImage, for_model
+from qunyou.llm import ModelError, Models, Purpose, Target, Usage
+from qunyou.llm.wire import read_usage
+from qunyou.messages import ChatId, Message, Segment
+from qunyou.networks import Network, NetworkError
+from qunyou.prompts import quote, render
+from qunyou.turn.history import as_line, shorten
+from qunyou.web import MEGABYTE
+
+log = logging.getLogger(__name__)
+
+LATELY = timedelta(minutes=1)
+MOST_OF_A_KIND = {"image": 4, "forward": 2, "voice": 3}
+MOST_IMAGE_BYTES = 10 * MEGABYTE
+MOST_VOICE_BYTES = 8 * MEGABYTE
+LONGEST_BUNDLE = 4000
+VOICE_TOKENS = 200
+CANNOT_SEE = "【图片】有图片你看不到（过期了或打不开）。被问到就直说看不到，不要猜。"
+_MISSED = {
+    "image": CANNOT_SEE,
+    "forward": "【聊天记录】你打不开。",
+    "voice": "【语音】你听不了，可以请对方打字。",
+}
+
+
+@dataclass
+class Seen:
+    images: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Transcripts by `seq`, worth keeping in the archive for later turns.
+    heard: dict[int, str] = field(default_factory=dict)
+
+
+def in_view(trigger: Message, quoted: Message | None, history: Sequence[Message]) -> list[Message]:
+    """The message, the one that it quotes, and the speaker's last minute, in that order."""
+    lately = [
+        each
+        for each in reversed(history)
+        if each.segments and each.user == trigger.user and abs(trigger.time - each.time) <= LATELY
+    ]
+    return list({each.identity: each for each in (trigger, quoted, *lately) if each}.values())
+
+
+def look(
+    chat: ChatId, messages: Sequence[Message], network: Network, models: Models, purpose: Purpose
+) -> Seen:
+    seen, room = Seen(), dict(MOST_OF_A_KIND)
+    for message in messages:
+        for segment in message.segments:
+            if room.get(kind := segment["type"], 0) and not segment.get("transcribed"):
+                room[kind] -= 1
+                try:
+                    _take_in(seen, chat, message, segment, network, models, purpose)
+                except (NetworkError, BadImage, ModelError) as error:
+                    log.info("an attachment in %s is left out: %s", chat, error)
+                    seen.notes += [] if _MISSED[kind] in seen.notes else [_MISSED[kind]]
+    return seen
+
+
+def _take_in(
+    seen: Seen,
+    chat: ChatId,
+    message: Message,
+    segment: Segment,
+    network: Network,
+    models: Models,
+    purpose: Purpose,
+) -> None:
+    if segment["type"] == "image":
+        seen.images.append(for_model(network.download(chat, message, segment, MOST_IMAGE_BYTES)))
+    elif segment["type"] == "forward":
+        # The names in a bundle are whatever its maker typed, so the whole of it is one quotation.
+        lines = "\n".join(map(as_line, network.forwarded(segment)[:100]))
+        seen.notes.append(f"【聊天记录】{quote(shorten(lines, LONGEST_BUNDLE))}")
+    elif models.targets("transcription", chat):
+        audio = network.download(chat, message, segment, MOST_VOICE_BYTES)
+        seen.heard[message.seq] = text = transcribe(models, purpose, audio)
+        seen.notes.append(f"【语音】{quote(text)}")
+    elif _MISSED["voice"] not in seen.notes:
+        seen.notes.append(_MISSED["voice"])
+
+
+def describe(models: Models, purpose: Purpose, images: Sequence[str], question: str = "") -> str:
+    """What the `vision` role says of some data URLs. Raises ModelError."""
+    parts = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+    text = {"type": "text", "text": question or render(__file__, "describe")}
+    messages = [{"role": "user", "content": [text, *parts]}]
+    return models.complete(purpose, "vision", messages, max_tokens=1024, needs_sight=True).text
+
+
+def transcribe(models: Models, purpose: Purpose, wav: bytes) -> str:
+    estimate = Usage(VOICE_TOKENS, estimated=True)
+
+    def attempt(target: Target, seconds: float) -> tuple[str, Usage]:
+        deepseek = target.provider.name == "deepseek"
+        answer = models.post(
+            target,
+            "/tools/asr" if deepseek else "/audio/transcriptions",
+            seconds,
+            files={"file": ("voice.wav", wav, "audio/wav")},
+            data={} if deepseek else {"model": target.model},
+        ).json()
+        text = answer.get("text") if isinstance(answer, dict) else ""
+        return shorten(str(text or ""), 2000), read_usage(answer, estimate)
+
+    return models.call(purpose, "transcription", attempt, estimate)
