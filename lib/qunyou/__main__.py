@@ -1,0 +1,3 @@
+from qunyou.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,61 @@
+"""One parser for the verbs of the core and of the features."""
+
+import argparse
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from qunyou import __version__
+from qunyou.cli import verbs as core
+from qunyou.errors import UsageError
+from qunyou.plugin.registry import Plugins
+from qunyou.plugin.verbs import Verb
+
+HOME_HELP = "the folder with config.yaml and state/ (default: QUNYOU_HOME, the checkout, ~/.qunyou)"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def split_home(argv: Sequence[str]) -> tuple[str | None, list[str]]:
+    """`--home` may stand anywhere, and must be known before the plugins' verbs can be."""
+    parser = Parser(prog="qunyou", add_help=False, allow_abbrev=False)
+    parser.add_argument("--home")
+    known, rest = parser.parse_known_args(argv)
+    return known.home, rest
+
+
+def find_verbs(argv: Sequence[str], plugins: Plugins) -> list[Verb]:
+    """The features' verbs are imported only if no core verb is the one asked for."""
+    for module in pkgutil.iter_modules(core.__path__, f"{core.__name__}."):
+        importlib.import_module(module.name)
+    verbs = core.core.verbs
+    if any(list(argv[: len(words := verb.words.split())]) == words for verb in verbs):
+        return verbs
+    taken = {verb.words for verb in verbs}
+    return verbs + [verb for verb in plugins.verbs if verb.words not in taken]
+
+
+def build_parser(verbs: Iterable[Verb]) -> Parser:
+    parser = Parser(prog="qunyou", description="A QQ chat companion.")
+    parser.add_argument("--version", action="version", version=f"qunyou {__version__}")
+    parser.add_argument("--home", metavar="DIR", help=HOME_HELP)
+    ordered = sorted(verbs, key=lambda verb: verb.words)
+    choices: dict[str, Any] = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
+    for verb in ordered:
+        group, _, name = verb.words.rpartition(" ")
+        if group not in choices:
+            members = [v.words.split()[-1] for v in ordered if v.words.startswith(f"{group} ")]
+            outer = choices[""].add_parser(group, help=" | ".join(members))
+            choices[group] = outer.add_subparsers(metavar="COMMAND", required=True)
+        about = inspect.getdoc(verb.run) or ""
+        leaf = choices[group].add_parser(name, help=about.partition("\n")[0], description=about)
+        leaf.add_argument("--home", metavar="DIR", help=HOME_HELP)
+        for argument in verb.arguments:
+            leaf.add_argument(*argument.names, **argument.options)
+        leaf.set_defaults(verb=verb)
+    return parser

@@ -1,0 +1,110 @@
+"""The lives of the two long-running processes: start, signals, stop and restart."""
+
+import contextlib
+import gc
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from functools import partial
+
+from qunyou.assembly import open_bot
+from qunyou.jobs import JOBS, run_job
+from qunyou.listener.qq import Listener
+from qunyou.listener.terminal import TerminalChat
+from qunyou.llm import NoModel
+from qunyou.masking import log_to_stderr
+from qunyou.messages import ChatId
+from qunyou.plugin import Bot, JobRun
+from qunyou.plugin.verbs import Invocation
+
+log = logging.getLogger(__name__)
+
+
+def listen(run: Invocation, *, with_jobs: bool) -> int:
+    log_to_stderr(logging.INFO, timed=True)
+    stop, again = threading.Event(), threading.Event()
+    for name in (signal.SIGINT, signal.SIGTERM):
+        # From a thread, since the interrupted code may be holding the event's own lock.
+        signal.signal(name, lambda *_: threading.Thread(target=stop.set).start())
+    bot = open_bot(run.home, run.plugins, threaded=True)
+
+    def request_restart() -> None:
+        again.set()
+        stop.set()
+
+    bot.request_restart = request_restart
+    listener = Listener(bot)
+    listener.start()
+    try:
+        _announce(bot)
+        if with_jobs:
+            schedule_jobs(listener)
+        gc.freeze()  # What exists by now lives as long as the process, and needn't be rescanned.
+        bot.scheduler.run_until(stop)
+    finally:
+        listener.stop()
+    return _restart() if again.is_set() else 0
+
+
+def schedule_jobs(listener: Listener) -> None:
+    bot = listener.bot
+
+    def run(name: str) -> None:
+        run_job(name, JobRun(bot, bot.now))
+
+    for job in JOBS:
+        # Soon after the start too, for a PC that is never on for a whole interval.
+        bot.scheduler.later(30, partial(bot.workers.submit, "upkeep", job, partial(run, job.name)))
+        listener.every(job.minutes * 60, partial(run, job.name))
+
+
+def _announce(bot: Bot) -> None:
+    onebot, config = bot.settings.onebot, bot.config.current
+    if onebot.listen:
+        log.info("listening on %s for the protocol end", onebot.listen)
+    if not bot.models.targets("chat"):
+        log.warning("%s. Until then it only archives, and obeys commands.", NoModel("chat"))
+    if not (config.chats or config.general.owners or config.general.access.groups == "all"):
+        log.warning("no chat is served yet. Set QUNYOU_OWNERS and QUNYOU_GROUPS in .env.")
+
+
+def _restart() -> int:
+    command = [sys.executable, *sys.orig_argv[1:]]
+    if os.name != "nt":  # On Windows, exec would hand the console back to the shell.
+        os.execv(sys.executable, command)
+    return subprocess.call(command)
+
+
+def chat_in_terminal(run: Invocation, chat_id: ChatId) -> int:
+    bot = open_bot(run.home, run.plugins, threaded=True)
+    interactive, name = sys.stdin.isatty(), bot.chat(chat_id).settings.name
+
+    def show(text: str) -> None:
+        print(f"{name}> {text}" if interactive else text, flush=True)
+
+    chat, stop = TerminalChat(bot, chat_id, show), threading.Event()
+    chat.start()
+    threading.Thread(target=bot.scheduler.run_until, args=(stop,), daemon=True).start()
+    if interactive:
+        print(f"Chatting with {name}. #help lists the commands; Ctrl-C leaves.", file=sys.stderr)
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            for line in _typed_lines() if interactive else sys.stdin:
+                if text := line.strip().lstrip("\ufeff").encode(errors="replace").decode():
+                    chat.say(text)
+    finally:
+        stop.set()
+        chat.stop()
+    return 0
+
+
+def _typed_lines() -> Iterator[str]:
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401  # Importing it gives `input` line editing.
+    with contextlib.suppress(EOFError):
+        while True:
+            yield input("> ")

@@ -1,0 +1,58 @@
+"""Starting the bot, and talking through it."""
+
+import argparse
+from pathlib import Path
+
+from qunyou.cli.verbs import core
+from qunyou.errors import QunyouError, UsageError
+from qunyou.plugin.verbs import JSON, Argument, Invocation, chat_id, flag
+
+
+@core.verb("start")
+def start(run: Invocation) -> int:
+    """Listen, with the jobs, if OneBot is set up; else chat here. This is the default."""
+    from qunyou.cli.serving import chat_in_terminal, listen
+
+    if run.bot.settings.onebot.transport:
+        return listen(run, with_jobs=True)
+    return chat_in_terminal(run, chat_id("terminal:local"))
+
+
+@core.verb("listen", flag("--with-jobs", "also run the jobs, in place of cron"))
+def listen(run: Invocation) -> int:
+    """Connect to the protocol end, archive messages and answer them."""
+    from qunyou.cli.serving import listen
+
+    return listen(run, with_jobs=run.args.with_jobs)
+
+
+@core.verb("chat", Argument("--name", default="local", help="the chat is terminal:NAME"))
+def chat(run: Invocation) -> int:
+    """Talk to the bot in the terminal. Piped, it answers each line and exits."""
+    from qunyou.cli.serving import chat_in_terminal
+
+    try:
+        return chat_in_terminal(run, chat_id(f"terminal:{run.args.name}"))
+    except argparse.ArgumentTypeError as error:
+        raise UsageError(str(error)) from None
+
+
+@core.verb(
+    "send",
+    Argument("chat", type=chat_id),
+    Argument("text", nargs="?", default=""),
+    Argument("--image", type=Path, metavar="FILE", help="a picture to send after the text"),
+    JSON,
+)
+def send(run: Invocation) -> None:
+    """Send a message as the bot. For a QQ chat, the listener takes it from the outbox."""
+    from qunyou.plugin.sending import send_for_operator
+
+    args = run.args
+    item = send_for_operator(run.bot, args.chat, args.text, args.image and args.image.read_bytes())
+    if item.outcome in ("failed", "dropped", "unknown"):
+        raise QunyouError(f"the message was not confirmed as sent: {item.why}")
+    waits = f"queued until {item.expires.astimezone(run.bot.settings.zone):%H:%M}"
+    run.report(
+        "sent" if item.outcome == "sent" else waits, {"key": item.key, "outcome": item.outcome}
+    )

@@ -1,0 +1,1 @@
+"""One package for each thing that a user would name. Each has a `plugin`, and is found by that."""

@@ -1,0 +1,6 @@
+"""When to speak."""
+
+from qunyou.features.attention.settings import TriggerSettings
+from qunyou.plugin import Plugin
+
+plugin = Plugin("attention", settings={"trigger": TriggerSettings}, parts=["hooks"])

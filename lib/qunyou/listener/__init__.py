@@ -1,0 +1,1 @@
+"""The long-running process: it archives what is said, and answers."""

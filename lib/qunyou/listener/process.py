@@ -1,0 +1,76 @@
+"""What any process that holds conversations does besides: timers, and following the settings."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from qunyou.clock import PULSE_SECONDS
+from qunyou.errors import SettingsError
+from qunyou.listener.pipeline import Pipeline
+from qunyou.plugin.bot import Bot
+from qunyou.plugin.declaring import Hook
+from qunyou.store.logs import sync_logs
+
+log = logging.getLogger(__name__)
+
+SETTINGS_INCIDENT = "settings"
+FINISH_SECONDS = 3.0
+UNLIMITED_TURNS = 64
+
+
+class Conversations:
+    def __init__(self, bot: Bot) -> None:
+        self.bot = bot
+        self.pipeline = Pipeline(bot)
+
+    def start(self) -> None:
+        bot = self.bot
+        self._follow_settings()
+        bot.alerts.close(SETTINGS_INCIDENT, "设置已经改对，重新生效了。")
+        self.every(PULSE_SECONDS, self.pulse)
+        for plugin in bot.plugins.for_chats:
+            for seconds, hook in plugin.timers:
+                self.every(seconds, partial(self._run, hook))
+        for hook in bot.plugins.hooks.started:
+            bot.workers.submit("background", str(hook), partial(self._run, hook))
+        bot.courier.poll()
+
+    def every(self, seconds: float, action: Callable[[], None]) -> None:
+        """Repeat in the background. A round that is still running isn't joined by another."""
+        submit = partial(self.bot.workers.submit, "upkeep", action, action, once=True)
+        self.bot.scheduler.every(seconds, submit)
+
+    def pulse(self) -> None:
+        bot = self.bot
+        try:
+            if bot.config.refresh():
+                log.info("the settings were reloaded")
+                bot.alerts.close(SETTINGS_INCIDENT, "设置已经改对，重新生效了。")
+        except SettingsError as error:
+            log.error("%s. The last good settings stay in force.", str(error).rstrip("."))
+            bot.alerts.open(SETTINGS_INCIDENT, f"设置改错了，我先继续用之前的：{error}")
+        self._follow_settings()
+        bot.courier.poll()
+
+    def finish(self) -> None:
+        """Archive what was received and finish the sends under way, within `FINISH_SECONDS`."""
+        bot = self.bot
+        self.pipeline.turns.stopping = bot.courier.hurry = True
+        for hook in bot.plugins.hooks.stopping:
+            bot.workers.submit("upkeep", str(hook), partial(self._run, hook))
+        bot.workers.wait(FINISH_SECONDS / 3, pool="chats")
+        bot.courier.poll()
+        if not bot.workers.wait(FINISH_SECONDS / 3):
+            bot.workers.wait(FINISH_SECONDS / 3, pool="sends")
+
+    def close(self) -> None:
+        self.bot.workers.close()
+        sync_logs()
+
+    def _follow_settings(self) -> None:
+        turns = self.bot.settings.limits.concurrent_turns
+        self.bot.workers.resize("turns", turns or UNLIMITED_TURNS)
+
+    def _run(self, hook: Hook[Callable[[Bot], None]]) -> None:
+        with self.bot.boundary(hook):
+            hook.run(self.bot)

@@ -1,0 +1,118 @@
+"""Chat commands: finding one in a line, and reading its arguments by its signature."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from types import NoneType, UnionType
+from typing import Any, NewType, Union, get_args, get_origin, get_type_hints
+
+from qunyou.durations import parse_duration
+from qunyou.errors import Refusal
+from qunyou.messages import Role
+from qunyou.settings.fields import plain, qq_numbers
+
+# As an argument: a person, given by an @ or by QQ number.
+UserId = NewType("UserId", str)
+PREFIXES = "#＃/／"
+
+
+def _whole_number(text: str) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,18}", plain(text)):
+        raise ValueError(text)
+    return int(plain(text))
+
+
+def _user(text: str) -> str:
+    [number] = qq_numbers(text.lstrip("@"))
+    return number
+
+
+_READERS: dict[object, tuple[Callable[[str], object], str]] = {
+    str: (str, "内容"),
+    int: (_whole_number, "数字"),
+    timedelta: (parse_duration, "时长"),
+    UserId: (_user, "@某人或QQ号"),
+}
+
+
+@dataclass(frozen=True)
+class Command:
+    names: Sequence[str]
+    run: Callable[..., str | None]
+    role: Role
+    example: tuple[str, str] | None
+    slow: bool
+    anywhere: bool
+    mention: bool
+
+    @property
+    def help(self) -> str:
+        return (inspect.getdoc(self.run) or "").partition("\n")[0]
+
+    @property
+    def usage(self) -> str:
+        """The example if there is one, which says more than a list of types."""
+        if self.example:
+            return self.example[0]
+        words = [
+            _READERS[kind][1] if required else f"[{_READERS[kind][1]}]"
+            for _, kind, required in self.parameters
+        ]
+        return " ".join([f"#{self.names[0]}", *words])
+
+    @cached_property
+    def parameters(self) -> list[tuple[str, object, bool]]:
+        """Each argument after the turn: its name, its type, and whether it is required."""
+        hints, found = get_type_hints(self.run), []
+        for parameter in list(inspect.signature(self.run).parameters.values())[1:]:
+            kind = hints.get(parameter.name, str)
+            if get_origin(kind) in (Union, UnionType):
+                kind = next(each for each in get_args(kind) if each is not NoneType)
+            if kind not in _READERS:
+                raise TypeError(f"#{self.names[0]}: an argument is str, int, timedelta or UserId")
+            found.append((parameter.name, kind, parameter.default is parameter.empty))
+        return found
+
+    def arguments(self, text: str, mentioned: Iterable[str]) -> dict[str, Any]:
+        """The last argument takes the rest of the line. Raise Refusal if they don't fit."""
+        values: dict[str, Any] = {}
+        people = iter(mentioned)
+        try:
+            for index, (name, kind, required) in enumerate(self.parameters, 1):
+                if kind is UserId and (person := next(people, None)):
+                    values[name] = person
+                elif text:
+                    last = index == len(self.parameters)
+                    word, text = (text, "") if last else (*text.split(maxsplit=1), "")[:2]
+                    values[name] = _READERS[kind][0](word)
+                elif required:
+                    raise ValueError(name)
+            if text:
+                raise ValueError(text)
+        except ValueError:
+            raise Refusal(f"没看懂。这样用：{self.usage}") from None
+        return values
+
+
+class CommandTable:
+    def __init__(self, commands: Sequence[Command]) -> None:
+        self.commands = commands
+        self._by_name = {name.lower(): command for command in commands for name in command.names}
+        names = sorted(self._by_name, key=len, reverse=True)
+        # Chinese is typed without spaces, so a digit may follow such a name at once.
+        alternatives = "|".join(
+            r"\s*".join(map(re.escape, name.split()))
+            + (r"(?!\S)" if name.isascii() else r"(?![^\s\d])")
+            for name in names
+        )
+        self._pattern = re.compile(rf"[{PREFIXES}] ?({alternatives or '(?!)'})", re.I)
+        self._by_name = {"".join(name.split()): each for name, each in self._by_name.items()}
+
+    def find(self, words: str) -> tuple[Command, str] | None:
+        """The command that a line starts with, and the rest of the line."""
+        found = self._pattern.match(words)
+        command = found and self._by_name.get("".join(found[1].lower().split()))
+        return (command, words[found.end() :].strip()) if found and command else None

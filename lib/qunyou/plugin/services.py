@@ -1,0 +1,87 @@
+"""What one feature offers another. `bot.find(Service)` gives the provider or, with none, these."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from qunyou.llm import Purpose
+
+if TYPE_CHECKING:
+    from qunyou.plugin.bot import Bot
+    from qunyou.plugin.chat import Chat
+
+STOCK_LINES = {
+    "unavailable": ("我这会儿回不了，等下再叫我吧。",),
+    "budget": ("今天聊得太多，额度用完了，明天再找我吧。",),
+    "failed": ("没弄成，等会儿再试试吧。",),
+    "poke": ("戳我干嘛", "在呢"),
+    "welcome": ("欢迎欢迎～",),
+}
+
+
+class Service:
+    def __init__(self, bot: Bot) -> None:
+        self.bot = bot
+
+
+@dataclass(frozen=True)
+class Persona:
+    text: str = ""
+    # Its own wordings for any of STOCK_LINES.
+    lines: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+class Personas(Service):
+    def of(self, chat: Chat, name: str = "") -> Persona:
+        """The chat's persona, or a named one."""
+        return Persona()
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    # Unique within its chat, for ever.
+    id: str
+    text: str
+    due: datetime
+
+
+class Memories(Service):
+    def follow_ups(self, chat: Chat) -> list[FollowUp]:
+        """Every open promise that has a time. The caller keeps track of those it has raised."""
+        return []
+
+    def recall(self, chat: Chat, about: str, users: Sequence[str] = ()) -> str:
+        """What is worth knowing, ready for a prompt."""
+        return ""
+
+
+class Attention(Service):
+    def joins_in(self, chat: Chat) -> bool:
+        """Whether the bot takes part unasked in this chat."""
+        return False
+
+
+class Pictures(Service):
+    def draw(self, chat: Chat, markdown: str) -> bytes | None:
+        """Already redacted Markdown as a PNG; None if it can't be drawn."""
+        return None
+
+
+class Voices(Service):
+    def speak(self, chat: Chat, text: str, purpose: Purpose) -> bytes | None:
+        """Already redacted text as audio; None if it can't be spoken."""
+        return None
+
+
+@dataclass(frozen=True)
+class NudgeAnswer:
+    accepted: bool
+    reason: str = ""
+
+
+class Nudges(Service):
+    def nudge(self, chat: Chat, text: str, *, at_once: bool) -> NudgeAnswer:
+        return NudgeAnswer(False, "speaking first is left out: see plugins.proactive")

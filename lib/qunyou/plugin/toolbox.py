@@ -1,0 +1,133 @@
+"""The tools on offer in a chat, and running them with the rights of whoever asked."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import TYPE_CHECKING
+
+from qunyou.errors import QunyouError, Refusal
+from qunyou.masking import mask_secrets
+from qunyou.messages import Role
+from qunyou.plugin.tools import Json, Tool
+from qunyou.workers import within
+
+if TYPE_CHECKING:
+    from qunyou.plugin.bot import Bot
+    from qunyou.plugin.chat import Chat
+    from qunyou.plugin.turn import Turn
+
+LONGEST_RESULT = 8000
+ROLE_NAMES = {Role.ADMIN: "管理员", Role.OWNER: "主人"}
+
+
+def survey(chat: Chat) -> Iterator[tuple[Tool, str]]:
+    """Every tool, with why it is not offered here; empty if it is."""
+    plugins, choice = chat.bot.plugins, chat.settings.tools
+    tools = list(plugins.tools)
+    for hook in plugins.hooks.toolbox:
+        with chat.bot.boundary(hook):
+            tools += hook.run(chat)
+    for tool in tools:
+        why = "its check failed"
+        with chat.bot.boundary(f"the check of tool {tool.name}"):
+            why = _why_not(chat, tool, choice.enabled, choice.disabled)
+        yield tool, why
+
+
+def _why_not(chat: Chat, tool: Tool, enabled: list[str], disabled: list[str]) -> str:
+    if any(fnmatchcase(tool.name, pattern) for pattern in disabled):
+        return "it is in tools.disabled"
+    in_a_set = "all" in enabled or (tool.default and "default" in enabled)
+    if not (in_a_set or any(fnmatchcase(tool.name, pattern) for pattern in enabled)):
+        return "it is not in tools.enabled"
+    if tool.ability and not chat.can(tool.ability):
+        return f"the network can't do '{tool.ability}' in this chat"
+    return (tool.needs(chat) if tool.needs else None) or ""
+
+
+class SlowRuns:
+    """Which slow tools are running, and for whom."""
+
+    def __init__(self, bot: Bot) -> None:
+        self.guard = threading.Lock()
+        self.running: set[tuple[str, str]] = set()
+
+
+class TurnTools:
+    def __init__(self, turn: Turn, *, offer: bool = True) -> None:
+        self._turn = turn
+        offered = (tool for tool, why_not in survey(turn.chat) if not why_not) if offer else ()
+        self._tools = {tool.name: tool for tool in offered}
+        self.schemas: list[Json] = [tool.schema for tool in self._tools.values()]
+        self.failed = False
+
+    @property
+    def ended(self) -> bool:
+        return self._turn.ended
+
+    def call(self, name: str, arguments: Json | None) -> str:
+        """Never raises: a failure becomes a short cause, and sets `failed`."""
+        result, self.failed = self._guarded(name, partial(self._start, name, arguments))
+        return result
+
+    def _start(self, name: str, arguments: Json | None) -> object:
+        if (tool := self._tools.get(name)) is None:
+            raise Refusal("没有这个工具。")
+        if self._turn.role < tool.role:
+            raise Refusal(f"这要{ROLE_NAMES[tool.role]}开口才能做。")
+        if arguments is None:
+            raise Refusal("参数不是有效的 JSON 对象。")
+        run = partial(tool.run, self._turn, **tool.checked(arguments))
+        if tool.slow:
+            return self._in_background(tool, run)
+        return within(tool.seconds, run)
+
+    def _in_background(self, tool: Tool, run: partial[object]) -> str:
+        turn, chat = self._turn, self._turn.chat
+        slow, slot = chat.bot.shared(SlowRuns), (tool.name, turn.user)
+        with slow.guard:
+            if slot in slow.running:
+                raise Refusal("这个人的上一个还没做完，等做完再说。")
+            slow.running.add(slot)
+
+        def work() -> None:
+            try:
+                chat.note(f"{tool.name} 正在进行", to_user=turn.user)
+                result, failed = self._guarded(tool.name, partial(within, tool.seconds, run))
+                chat.note(f"{tool.name} {'' if failed else '完成：'}{result}", to_user=turn.user)
+                if failed and turn.asked:
+                    turn.say(chat.stock_line("failed"))
+            finally:
+                slow.running.discard(slot)
+
+        chat.bot.workers.submit("background", slot, work)
+        return "已经开始了，做好后会自动发出来。简短说一声就行，不要编造结果。"
+
+    def _guarded(self, name: str, run: partial[object]) -> tuple[str, bool]:
+        try:
+            result = run()
+        except Refusal as refusal:
+            return _bounded(f"失败：{refusal}"), True
+        except TimeoutError:
+            return "失败：超时了。", True
+        except Exception as error:  # noqa: BLE001  # Boundary: tool. The turn must go on.
+            self._turn.chat.bot.failed(f"tool {name}", error)
+            # The operator's paths and remedies are no business of the chat's.
+            known = isinstance(error, QunyouError) and "/" not in str(error)
+            return _bounded(f"失败：{error if known else '工具出错了。'}"), True
+        if isinstance(result, list) and all(isinstance(line, str) for line in result):
+            result = "\n".join(result) or "没有结果。"
+        if not isinstance(result, str):
+            result = (
+                "完成。" if result is None else json.dumps(result, ensure_ascii=False, default=str)
+            )
+        return _bounded(result), False
+
+
+def _bounded(text: str) -> str:
+    text = mask_secrets(text)
+    return text if len(text) <= LONGEST_RESULT else text[: LONGEST_RESULT - 8] + "…（后面略去）"

@@ -1,0 +1,187 @@
+"""A bot under test: the real listener and jobs, in this process, on a home of its own."""
+
+import contextlib
+import os
+import random
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from qunyou.assembly import open_bot
+from qunyou.home import Home
+from qunyou.jobs import JOBS, run_job
+from qunyou.listener.qq import Listener
+from qunyou.networks import NetworkError
+from qunyou.plugin import Bot, ChatId, JobRun, Message
+from qunyou.testing.chats import GROUP, OWNER
+from qunyou.testing.clock import ManualClock
+from qunyou.testing.model import ScriptedModel
+from qunyou.testing.qq import FakeQQ
+from qunyou.testing.wires import PATIENCE_SECONDS, wait_until
+
+# Variables that would point a bot under test at someone's real model, account or files.
+REAL_VARIABLES = ("QUNYOU_", "ONEBOT_", "PROACTIVE_", "HERMES_", "DEEPSEEK_")
+
+
+def _merge(base: dict[str, Any], changes: Mapping[str, Any]) -> None:
+    for key, value in changes.items():
+        if isinstance(value, Mapping) and isinstance(base.get(key), dict):
+            _merge(base[key], value)
+        else:
+            base[key] = value
+
+
+class TestBot:
+    """Serves group 20001 and its owner, 10001, with no typing delay, merging or rate limits."""
+
+    __test__ = False
+
+    def __init__(self, home: Path, qq: FakeQQ, model: ScriptedModel, clock: ManualClock) -> None:
+        self.home, self.qq, self.model, self.clock = home, qq, model, clock
+        self.listener: Listener | None = None
+        self.rng = random.Random(0)
+        # What failed in the last `run_job`.
+        self.job_failures: list[str] = []
+        qq.settle = clock.settle = self.settle
+        clock.while_asleep = self._deliver
+        limits = ("replies_per_member_per_minute", "sends_per_minute", "bot_loop_turns")
+        self.configure(
+            owners=[OWNER],
+            onebot=qq.wire.settings | {"token": qq.wire.token},
+            models={"chat": {"url": model.url, "model": "chat"}},
+            reply={"typing": False, "merge_seconds": 0},
+            limits=dict.fromkeys(limits, 0),
+            chats={f"group:{GROUP}": {}},
+        )
+
+    @property
+    def core(self) -> Bot:
+        """What plugins are handed: the running listener's, or else that of a job."""
+        return self.listener.bot if self.listener else self.open()
+
+    def open(self, *, read_only: bool = False) -> Bot:
+        """The bot as another process would open it."""
+        return open_bot(Home(self.home), clock=self.clock, rng=self.rng, read_only=read_only)
+
+    def configure(self, **settings: Any) -> None:
+        """Merge these into config.yaml. A running listener follows at once."""
+        path = self.home / "config.yaml"
+        contents = yaml.safe_load(path.read_bytes()) if path.exists() else {}
+        _merge(contents, settings)
+        self.write("config.yaml", yaml.safe_dump(contents, allow_unicode=True))
+        if self.listener:
+            self.listener.bot.config.refresh(at_once=True)
+            self.listener.pulse()
+            self.settle()
+
+    def write(self, name: str, text: str) -> Path:
+        """Put a file in the home."""
+        (path := self.home / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    def install(self, plugin_file: Path) -> None:
+        """Copy a plugin into the home, and restart to load it."""
+        self.write(f"plugins/{plugin_file.name}", plugin_file.read_text(encoding="utf-8"))
+        self.restart()
+
+    def start(self, *, wait: bool = True) -> None:
+        bot = open_bot(Home(self.home), clock=self.clock, rng=self.rng, threaded=True)
+        listener = Listener(bot)
+        listener.start()
+        self.listener, self.clock.scheduler = listener, bot.scheduler
+        if wait:
+            self.qq.wire.open()
+            wait_until(lambda: listener.qq.connected, "the listener to connect")
+            self.settle()
+
+    def stop(self) -> None:
+        listener, self.listener, self.clock.scheduler = self.listener, None, None
+        if listener:
+            listener.stop()
+            self.qq.wire.cut()
+            self.qq.wire.accepting = True
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def disconnect(self) -> None:
+        """Drop the WebSocket, and refuse another until `reconnect`."""
+        self.qq.wire.cut()
+        wait_until(lambda: not (self.listener and self.listener.qq.connected), "the link to drop")
+        self.settle()
+
+    def reconnect(self) -> None:
+        """Take connections again, and move the clock on until the listener has retried."""
+
+        def connected() -> bool:
+            linked = self.qq.wire.is_up and self.listener and self.listener.qq.connected
+            if not linked and self.clock.scheduler and (due := self.clock.scheduler.next_due()):
+                self.clock.set(max(due, self.clock.now()))
+            return bool(linked)
+
+        self.qq.wire.open()
+        wait_until(connected, "the listener to reconnect")
+        self.settle()
+
+    def settle(self) -> None:
+        """Wait until the listener has nothing left to do but wait for the clock or a stall."""
+        if not (listener := self.listener):
+            return
+        workers, deadline = listener.bot.workers, time.monotonic() + PATIENCE_SECONDS
+        if listener.qq.connected:
+            # Its answer comes after every event sent so far, so those have all been received.
+            with contextlib.suppress(NetworkError):
+                listener.qq.call("get_version_info")
+        while not workers.wait(0.01, but=self.model.held):
+            if time.monotonic() > deadline:
+                raise AssertionError("the listener never came to rest")
+
+    def run_job(
+        self, name: str = "tick", *, dry_run: bool = False, force: bool = False, chat: str = ""
+    ) -> list[Any]:
+        """Run a job as cron would, beside the listener. Returns what `--json` would print."""
+        reports: list[Any] = []
+        bot, only = self.open(read_only=dry_run), ChatId.parse(chat) if chat else None
+        run = JobRun(bot, bot.now, dry_run, force, only, lambda _, data: reports.append(data))
+        run_job(name, run)
+        self.job_failures = run.failures
+        self._deliver()
+        return reports
+
+    def run_jobs(self) -> None:
+        for job in JOBS:
+            self.run_job(job.name)
+
+    def archived(self, chat: str = f"group:{GROUP}") -> list[Message]:
+        """Everything in a chat's archive, from the files."""
+        return list(self.core.archive.of(ChatId.parse(chat)).after(0))
+
+    def cli(self, *arguments: object, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        """Run `qunyou` on this home, in a real process and by the real clock."""
+        with self.spawn(*arguments) as process:
+            out, errors = process.communicate(stdin, timeout=100)
+        return subprocess.CompletedProcess(process.args, process.returncode, out, errors)
+
+    def spawn(self, *arguments: object) -> subprocess.Popen[str]:
+        return subprocess.Popen(
+            [sys.executable, "-m", "qunyou", *map(str, arguments)],
+            env=os.environ | {"QUNYOU_HOME": str(self.home)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+        )
+
+    def _deliver(self) -> None:
+        # The listener's own look at the outbox would wait for the clock to move.
+        if self.listener and threading.current_thread() is threading.main_thread():
+            self.listener.bot.courier.poll()
+            self.settle()

@@ -1,0 +1,74 @@
+"""The kit as pytest fixtures. Load with `pytest_plugins = ["qunyou.testing.fixtures"]`."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+
+from qunyou.testing.bot import REAL_VARIABLES, TestBot
+from qunyou.testing.chats import FakeChat
+from qunyou.testing.clock import ManualClock
+from qunyou.testing.model import ScriptedModel
+from qunyou.testing.qq import FakeQQ
+from qunyou.testing.server import HttpRequest, LoopbackServer
+
+
+@pytest.fixture
+def clock() -> ManualClock:
+    """Tuesday 3 March 2026, 14:00 in Shanghai."""
+    return ManualClock()
+
+
+@pytest.fixture
+def model() -> Iterator[ScriptedModel]:
+    with closing(ScriptedModel()) as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def qq(clock: ManualClock) -> Iterator[FakeQQ]:
+    with closing(FakeQQ(clock)) as fake:
+        yield fake
+
+
+@pytest.fixture
+def stopped_bot(
+    tmp_path: Path,
+    monkeypatch: pytest.MonkeyPatch,
+    qq: FakeQQ,
+    model: ScriptedModel,
+    clock: ManualClock,
+) -> Iterator[TestBot]:
+    """A home that is set up, with no listener running yet."""
+    for name in [name for name in os.environ if name.startswith(REAL_VARIABLES)]:
+        monkeypatch.delenv(name)
+    bot = TestBot(tmp_path / "home", qq, model, clock)
+    yield bot
+    model.release()
+    bot.stop()
+
+
+@pytest.fixture
+def bot(stopped_bot: TestBot) -> TestBot:
+    stopped_bot.start()
+    return stopped_bot
+
+
+@pytest.fixture
+def group(bot: TestBot) -> FakeChat:
+    return bot.qq.group()
+
+
+@pytest.fixture
+def private(bot: TestBot) -> FakeChat:
+    """The owner's private chat."""
+    return bot.qq.private()
+
+
+@pytest.fixture
+def serve() -> Iterator[Callable[[Callable[[HttpRequest], object]], LoopbackServer]]:
+    """Starts loopback servers, each answering with a function of the request."""
+    with ExitStack() as servers:
+        yield lambda answer: servers.enter_context(closing(LoopbackServer(answer)))

@@ -1,0 +1,65 @@
+"""Files that are made from declarations, and the help's own examples."""
+
+from pathlib import Path
+
+import pytest
+
+from qunyou.assembly import load_plugins
+from qunyou.home import Home
+from qunyou.settings import load_config
+from qunyou.settings.files import parse_yaml
+from qunyou.settings.reference import declared
+
+ROOT = Path(__file__).parent.parent
+NOWHERE = Home(Path(__file__).parent / "no-such-home")
+PLUGINS = load_plugins(NOWHERE)
+COMMANDS = PLUGINS.commands.commands
+
+
+@pytest.mark.parametrize(
+    ("words", "file"),
+    [
+        ("settings sample", "config.example.yaml"),
+        ("settings reference", "docs/settings-reference.md"),
+        ("commands", "docs/command-reference.md"),
+    ],
+)
+def test_a_generated_file_is_current(stopped_bot, words, file):
+    made = stopped_bot.cli(*words.split()).stdout
+    assert (ROOT / file).read_text("utf-8") == made, f"run: qunyou {words} > {file}"
+
+
+def test_the_sample_holds_the_defaults_as_it_is_and_uncommented():
+    sample = (ROOT / "config.example.yaml").read_text("utf-8")
+    keys = {each.path[-1] for each in declared(PLUGINS.catalog)}
+    uncommented = "\n".join(
+        line.replace("# ", "", 1) if line.strip("# ").partition(": ")[0] in keys else line
+        for line in sample.splitlines()
+    )
+
+    def values(text):
+        general = load_config(NOWHERE, PLUGINS.catalog, parse_yaml(text, "sample")).general
+        return [each.model_dump() for each in (general, *general.sections.values())]
+
+    assert uncommented != sample
+    assert values(sample) == values(uncommented) == values("")
+
+
+def test_every_setting_has_a_chinese_title_and_a_description():
+    for each in declared(PLUGINS.catalog):
+        assert not (each.field.title or "").isascii(), each.key
+        assert each.field.description, each.key
+
+
+def test_every_built_in_loads_and_each_command_has_help_and_an_english_alias():
+    assert PLUGINS.failures == {}
+    for command in COMMANDS:
+        assert command.help, command.names
+        assert any(name.isascii() for name in command.names), command.names
+        assert command.usage.startswith("#")
+
+
+@pytest.mark.parametrize("example", [each.example for each in COMMANDS if each.example], ids=str)
+def test_a_help_example_gets_its_reply(group, example):
+    group.owner.asks(example[0])
+    assert group.new_messages() == [example[1]]
