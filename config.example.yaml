@@ -141,11 +141,79 @@ tools:
   # 停用的工具: Names or patterns to leave out even so.
   # disabled: []
 
-# 触发: What wakes the bot.
+# 触发: What wakes the bot, and how much it joins in unasked.
 trigger:
-  # 模式: `strict`: only when addressed.
+  # 模式: `strict`: only when addressed. `smart`: it joins in too.
   # mode: "strict"
+  # 活跃度: Sets how often it joins in, its focus and its caps together. A number given here wins.
+  # preset: "normal"
   # 触发词: A line with one of these addresses it.
   # words: []
   # 叫名字也算: Its bare name counts as a trigger word.
   # name_wakes: false
+  # 接着听: In strict mode, keep listening to someone after answering them.
+  # follow_up: false
+  # 接着听多久（秒）: For how long.
+  # follow_up_seconds: 120
+  # 接着听的判断间隔（秒）: Shortest time between gate calls for that.
+  # follow_up_gap_seconds: 3
+  # 发言频率: The gate is asked every 1 ÷ this many lines. 0: never.
+  # talk_value: 0.15
+  # 分时段发言频率: Other values by time of day. The first range that matches wins.
+  # talk_schedule: []
+  # 判断时看几条: Lines that the gate sees.
+  # gate_lines: 10
+  # 判断超时（秒）: A gate that takes longer means silence.
+  # gate_seconds: 15
+  # 刷屏提醒条数: From this many lines in 5 minutes, the gate is warned.
+  # busy_lines: 30
+  # 话多提醒条数: From this many of its own in 10 minutes, likewise.
+  # talkative_lines: 5
+  # 不说话后歇多久（秒）: The gate rests this long after `no_action`.
+  # rest_seconds: 5
+  # 最多等多久（秒）: Bounds the gate's `wait`, and the `wait` tool.
+  # longest_wait_seconds: 60
+  # 专注时长（秒）: After it speaks, each line goes to the gate.
+  # focus_seconds: 180
+  # 专注时最多插几句: Unprompted replies that end focus.
+  # focus_replies: 4
+  # 专注时最多沉默几次: `no_action` answers in a row that end focus.
+  # focus_refusals: 2
+  # 淡出时长（秒）: After focus, the gate is asked twice as often.
+  # fading_seconds: 90
+  # 淡出时每条都判断: Or on each line.
+  # fading_each_line: false
+  # 冷场折算下限（秒）: Idle time counts as a line at most this often.
+  # idle_least_gap_seconds: 30
+  # 冷场折算初值（秒）: And this often until the group's pace is known.
+  # idle_first_gap_seconds: 60
+  # 冷场检查最早（秒）: An idle check comes no sooner after a line.
+  # idle_soonest_seconds: 120
+  # 冷场检查最晚（秒）: Nor later.
+  # idle_latest_seconds: 900
+  # 插话前等多久（秒）: The wait before an unprompted reply.
+  # debounce_seconds: 1.5
+  # 最多让几次: Times running that it yields to a newer line.
+  # most_yields: 3
+  # 十分钟插话上限: Unprompted replies in any 10 minutes.
+  # replies_per_10_minutes: 8
+  # 到上限后淡出（秒）: Reaching that means fading for this long.
+  # capped_fading_seconds: 300
+  # 每 200 条插话上限: Unprompted replies among the last 200 lines.
+  # replies_per_200_lines: 12
+  # 每日插话上限: Unprompted replies in a day, from midnight.
+  # replies_per_day: 40
+  # 插话最多分几条: Bubbles in an unprompted reply.
+  # max_bubbles: 2
+  # 被嫌吵后安静（秒）: No joining in after a member says to be quiet.
+  # hush_seconds: 1800
+  # 跟着复读的概率: The chance that it joins a chain of the same text.
+  # repeat_chance: 0.6
+  # 几个人算复读: People who make a chain.
+  # repeat_people: 3
+  # 复读看几条: Among this many last lines.
+  # repeat_lines: 5
+  # 复读最长字数: Longest text repeated.
+  # repeat_characters: 30
+  # 复读间隔（秒）: Shortest time between its repeats.
+  # repeat_gap_seconds: 180

@@ -3,4 +3,4 @@
 from qunyou.features.attention.settings import TriggerSettings
 from qunyou.plugin import Plugin
 
-plugin = Plugin("attention", settings={"trigger": TriggerSettings}, parts=["hooks"])
+plugin = Plugin("attention", settings={"trigger": TriggerSettings}, parts=["hooks", "services"])

@@ -1,0 +1,10 @@
+from qunyou.features.attention import plugin
+from qunyou.features.attention.settings import TriggerSettings
+from qunyou.plugin import Chat
+from qunyou.plugin.services import Attention
+
+
+@plugin.provides
+class ByTriggerMode(Attention):
+    def joins_in(self, chat: Chat) -> bool:
+        return chat.id.is_group and chat.config(TriggerSettings).mode == "smart"
