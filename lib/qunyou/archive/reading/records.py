@@ -1,0 +1,57 @@
+"""A JSON object as a message: one of ours, or one of qq-chat-exporter's."""
+
+import re
+from datetime import tzinfo
+from typing import Any
+
+from qunyou.archive.reading.times import read_time
+from qunyou.messages import Message
+
+_FILE_NAME = re.compile(r"\[(图片|视频|语音|表情)[:：][^\[\]]*\]")
+
+
+def read_record(record: object, zone: tzinfo) -> Message | None:
+    """None for what nobody said, such as a system notice. Raise ValueError, with the cause."""
+    if not isinstance(record, dict):
+        raise ValueError("it is not a JSON object. Mend or delete it")
+    if isinstance(record.get("sender"), dict):
+        if record.get("system") or record.get("isSystemMessage") or record.get("type") == "system":
+            return None
+        fields = _from_exporter(record)
+    else:
+        fields = {key.strip().lower(): value for key, value in record.items()}
+    if fields.get("time") is not None:
+        fields["time"] = read_time(fields["time"], zone).isoformat()
+    try:
+        message = Message.from_record(fields)
+    except ValueError as error:
+        raise ValueError(f"{error}. A message needs a time, a user and a text") from None
+    message.user = message.user.strip()
+    if not message.user:
+        raise ValueError("its 'user' is empty. Say who wrote it")
+    return message
+
+
+def _from_exporter(record: dict[str, Any]) -> dict[str, Any]:
+    sender, content = record["sender"], record.get("content")
+    if not isinstance(content, dict):
+        raise ValueError("it has a 'sender' but no 'content'. Export it again, as JSON")
+    text = content.get("text") or ""
+    mentioned = (each.get("uin") or each.get("uid") for each in _objects(content.get("mentions")))
+    quotes = [each.get("data") for each in _objects(content.get("elements"), "reply")]
+    quote = next(iter(_objects(quotes)), {})
+    return {
+        "id": record.get("id") or record.get("messageId"),
+        "time": record.get("timestamp") or record.get("time"),
+        "user": sender.get("uin") or sender.get("uid"),
+        "name": sender.get("groupCard") or sender.get("name") or sender.get("nickname"),
+        "text": _FILE_NAME.sub(r"[\1]", text) if isinstance(text, str) else text,
+        "mentions": [each for each in mentioned if each],
+        "reply_to": quote.get("referencedMessageId") or quote.get("messageId"),
+        "recalled": bool(record.get("recalled") or record.get("isRecalled")),
+    }
+
+
+def _objects(value: object, kind: str = "") -> list[dict[str, Any]]:
+    listed = value if isinstance(value, list) else []
+    return [each for each in listed if isinstance(each, dict) and kind in ("", each.get("type"))]

@@ -1,0 +1,26 @@
+"""Finding texts: by words, in memory or in an index, and by meaning. Indexes are caches.
+
+Importing this loads neither sqlite3 nor numpy.
+"""
+
+from qunyou.search.index import IndexView, WordIndex
+from qunyou.search.ranking import Scores, best, fuse, rank, rarity
+from qunyou.search.vectors import Embed, Filled, Vectors, text_key
+from qunyou.search.words import fold, query_words, words
+
+__all__ = [
+    "Embed",
+    "Filled",
+    "IndexView",
+    "Scores",
+    "Vectors",
+    "WordIndex",
+    "best",
+    "fold",
+    "fuse",
+    "query_words",
+    "rank",
+    "rarity",
+    "text_key",
+    "words",
+]

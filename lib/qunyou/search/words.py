@@ -1,0 +1,58 @@
+"""The words of a text: English stems, and Chinese characters and pairs of them.
+
+Pairs need no dictionary, and so also find the names, slang and typos that no dictionary has.
+"""
+
+import operator
+import re
+import unicodedata
+
+from qunyou.search.english import STOP_WORDS, stem
+
+# Raise it when `words` changes: every index is then built again.
+VERSION = 1
+LONGEST_WORD = 40
+MOST_QUERY_WORDS = 96
+# One character says less than a word does, and a pair is counted on top of its two.
+CHARACTER_WEIGHT = 0.5
+# A pair with a particle in it is mostly an accident of word order.
+LOOSE_PAIR_WEIGHT = 0.3
+
+_UNSPACED = "\u3040-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
+_RUNS = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)(?:['’](t|s|d|m|re|ve|ll)\b)?")
+_PARTICLES = frozenset("的了着过吗呢吧啊呀嘛哦啦么我你他她它们这那哪谁啥什怎是在有和就都也还个不")
+_ASKING = re.compile("为什么|什么时候|什么|怎么样|怎么|哪里|哪儿|哪个|多少|是不是|有没有|来着")
+
+
+def fold(text: str) -> str:
+    """The text without differences of width or letter case."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def words(text: str) -> list[str]:
+    """What a text is indexed by, repeats included."""
+    found: list[str] = []
+    for run, word, ending in _RUNS.findall(fold(text)):
+        if run:
+            found += run
+            found += map(operator.add, run, run[1:])
+        elif ending != "t":  # "don't" is not about Don.
+            found.append(stem(word[:LONGEST_WORD]))
+    return found
+
+
+def query_words(query: str) -> dict[str, float]:
+    """What to look for, each with its weight. Filler counts only if there is nothing else."""
+    weights = {word: _weight(word) for word in words(_ASKING.sub(" ", query))}
+    telling = {word: weight for word, weight in weights.items() if weight}
+    chosen = telling or dict.fromkeys(words(query), CHARACTER_WEIGHT)
+    return dict(sorted(chosen.items(), key=lambda each: -each[1])[:MOST_QUERY_WORDS])
+
+
+def _weight(word: str) -> float:
+    if word < "\u3040":
+        return 0 if word in STOP_WORDS else 1
+    particles = sum(character in _PARTICLES for character in word)
+    if particles == len(word):
+        return 0
+    return CHARACTER_WEIGHT if len(word) == 1 else LOOSE_PAIR_WEIGHT if particles else 1
