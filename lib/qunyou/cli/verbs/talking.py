@@ -1,9 +1,11 @@
 """Starting the bot, and talking through it."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from qunyou.cli.verbs import core
+from qunyou.cli.verbs.setup import offer_init
 from qunyou.errors import QunyouError, UsageError
 from qunyou.plugin.verbs import JSON, Argument, Invocation, chat_id, flag
 
@@ -13,6 +15,8 @@ def start(run: Invocation) -> int:
     """Listen, with the jobs, if OneBot is set up; else chat here. This is the default."""
     from qunyou.cli.serving import chat_in_terminal, listen
 
+    if sys.stdin.isatty():
+        offer_init(run)
     if run.bot.settings.onebot.transport:
         return listen(run, with_jobs=True)
     return chat_in_terminal(run, chat_id("terminal:local"))

@@ -87,7 +87,9 @@ class _Socket:
             if self._api is connection:
                 self._api = None
                 why = link.WRONG_TOKEN if connection.close_code == POLICY_VIOLATION else why
-                why, self._dropped_because = self._dropped_because or why, ""
+                # The greeting may give up on the link just as the refusal is read.
+                why = why if why == link.WRONG_TOKEN else self._dropped_because or why
+                self._dropped_because = ""
                 self._receiver.unlinked(why)
 
     def _read(self, data: str | bytes) -> str | None:

@@ -1,0 +1,1 @@
+"""Setting a bot up, knowing that it works, and keeping it so."""

@@ -1,0 +1,199 @@
+"""The steps of set-up. Each makes a `Change` from an answer; none needs a terminal.
+
+A step goes: make the change, try it (`probes`), show what it `replaces`, and `save` it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal, TypeVar
+
+from pydantic import ValidationError
+
+from qunyou.errors import SettingsError, UsageError
+from qunyou.home import Home
+from qunyou.llm import Target
+from qunyou.llm.providers import PROVIDERS, provider_at
+from qunyou.llm.targets import targets_for
+from qunyou.masking import add_secrets
+from qunyou.messages import ChatId
+from qunyou.plugin import Bot
+from qunyou.settings import Section
+from qunyou.settings.catalog import KeyPath
+from qunyou.settings.core import OneBotSettings
+from qunyou.settings.fields import plain, qq_numbers
+from qunyou.settings.files import parse_yaml, read_environment, read_text
+from qunyou.settings.models import ModelSettings
+from qunyou.settings.problems import explain
+from qunyou.settings.variables import write_variables
+from qunyou.settings.writing import BACKUPS
+from qunyou.store import Store
+from qunyou.store.files import make_folder, replace
+
+S = TypeVar("S", bound=Section)
+Behaviour = Literal["called", "member", "companion"]
+# The trigger mode and the persona of each.
+BEHAVIOURS: dict[Behaviour, tuple[str, str]] = {
+    "called": ("strict", "assistant"),
+    "member": ("smart", "default"),
+    "companion": ("strict", "companion"),
+}
+USUAL_ONEBOT = "ws://127.0.0.1:3001"
+OWN_KEY = "QUNYOU_MODEL_KEY"
+
+
+@dataclass(frozen=True)
+class Change:
+    settings: Mapping[KeyPath, object] = field(default_factory=dict)
+    # For `.env`. An empty one unsets a variable that would otherwise win over the settings.
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+def is_set_up(bot: Bot) -> bool:
+    """Whether anything is set: in config.yaml, in `.env`, or in the environment."""
+    return bool(
+        bot.home.config.exists() or bot.models.targets("chat") or bot.settings.onebot.transport
+    )
+
+
+def model_target(bot: Bot, provider: str, key: str = "", model: str = "") -> Target:
+    """`provider` is a known one's name, or a base URL. With no key, the one already set for it."""
+    known = {each.name: each.url for each in PROVIDERS}
+    url = known.get(plain(provider).lower(), plain(provider))
+    if "://" not in url:
+        raise UsageError(f"that is no provider. Give a URL, or one of: {', '.join(known)}.")
+    key_env = provider_at(url).key_env or OWN_KEY
+    role = {"url": url, "model": model.strip(), "key_env": key_env}
+    models = _checked(ModelSettings, {"chat": role}, "models")
+    [target] = targets_for(models, "chat", bot.config.current.env)
+    # The key of one relay must not be sent to another.
+    stored_for_another = key_env == OWN_KEY and any(
+        each.key_env == OWN_KEY and each.host != target.host for each in bot.models.targets("chat")
+    )
+    key = key.strip() or ("" if stored_for_another else target.key)
+    add_secrets([key])
+    return targets_for(models, "chat", {key_env: key})[0]
+
+
+def model_change(target: Target) -> Change:
+    if not target.model:
+        raise UsageError(f"say which of the models at {target.host} to use, with --model.")
+    role = {"url": target.base_url, "model": target.model}
+    role |= {"key_env": target.key_env} if target.key else {}
+    unset = dict.fromkeys(("QUNYOU_MODEL_URL", "QUNYOU_MODEL", OWN_KEY), "")
+    return Change({("models", "chat"): role}, unset | {target.key_env: target.key})
+
+
+def onebot_settings(url: str = "", listen: str = "", token: str = "") -> OneBotSettings:
+    """`url` may lack its `ws://`, or be only a port."""
+    url = plain(url)
+    url = f"127.0.0.1:{url}" if url.isdecimal() else url
+    url = url if "://" in url or not url else f"ws://{url}"
+    add_secrets([token.strip()])
+    given = {"url": url, "listen": listen, "token": token.strip()}
+    return _checked(OneBotSettings, given, "onebot")
+
+
+def onebot_change(onebot: OneBotSettings) -> Change:
+    settings: dict[KeyPath, object] = {
+        ("onebot", "url"): onebot.url or None,
+        ("onebot", "listen"): onebot.listen or None,
+        ("onebot", "token"): None,
+    }
+    return Change(settings, {"ONEBOT_URL": "", "ONEBOT_TOKEN": onebot.token})
+
+
+def owners_change(owners: str | Sequence[str], account: str = "") -> Change:
+    """`account` is the bot's own number, where it is known."""
+    numbers = _numbers(owners)
+    if account in numbers:
+        raise UsageError(f"{account} is the bot's own account. Give the one that you chat from.")
+    return Change({("owners",): list(map(int, numbers))}, {"QUNYOU_OWNERS": ""})
+
+
+def groups_change(bot: Bot, groups: str | Sequence[str]) -> Change:
+    """Serve these too. One that is listed already keeps its own settings."""
+    config, settings = bot.config.current, dict[KeyPath, object]()
+    for group in (ChatId("group", number) for number in _numbers(groups)):
+        if group not in config.chats:
+            settings["chats", str(group)] = {}
+        elif not config.serves(group):
+            settings["chats", str(group), "enabled"] = True
+    return Change(settings)
+
+
+def behaviour_change(bot: Bot, behaviour: Behaviour) -> Change:
+    """A companion speaks first in the owners' private chats, so set the owners before this."""
+    mode, persona = BEHAVIOURS[behaviour]
+    settings: dict[KeyPath, object] = {("trigger", "mode"): mode, ("persona",): persona}
+    openers = True if behaviour == "companion" else None
+    for owner in bot.settings.owners:
+        settings["chats", f"private:{owner}", "proactive", "enabled"] = openers
+    return Change(settings)
+
+
+def hermes_change(target: str) -> Change:
+    """Speak first to a Hermes target, such as `telegram:12345`. That needs no OneBot."""
+    try:
+        chat = ChatId.parse(f"hermes:{target.removeprefix('hermes:')}")
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return Change({("chats", str(chat), "proactive", "enabled"): True})
+
+
+def replaces(home: Home, change: Change) -> list[str]:
+    """The names of the settings and variables that hold something else now."""
+    contents = parse_yaml(read_text(home.config), str(home.config))
+    _, stored = read_environment(home.env)
+    keys = [key for path, new in change.settings.items() for key in _lost(contents, path, new)]
+    return keys + [name for name, new in change.variables.items() if stored.get(name, new) != new]
+
+
+def overruled(home: Home, change: Change) -> list[str]:
+    """The variables of the real environment that will win over this change."""
+    merged, stored = read_environment(home.env)
+    real = {name: value for name, value in merged.items() if stored.get(name) != value}
+    return [name for name, new in change.variables.items() if real.get(name, new) != new]
+
+
+def save(bot: Bot, change: Change) -> None:
+    """Write all of it, or raise and leave both files as they were."""
+    _, stored = read_environment(bot.home.env)
+    write_variables(bot.home, change.variables)
+    try:
+        bot.config.write(change.settings)
+    except SettingsError:
+        write_variables(bot.home, {name: stored.get(name, "") for name in change.variables})
+        raise
+
+
+def set_aside_settings(home: Home) -> str:
+    """Move a broken config.yaml among the settings' backups, to start afresh. Says where to."""
+    store = Store(home.state)
+    kept = store.root / BACKUPS / f"config-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.yaml"
+    with store.lock("settings").held():
+        make_folder(kept.parent)
+        replace(home.config, kept)
+    return str(kept)
+
+
+def _lost(old: Any, path: KeyPath, new: object) -> Iterator[str]:
+    for key in path:
+        old = old.get(key) if isinstance(old, dict) else None
+    if old not in (None, "", {}, [], new):
+        yield ".".join(path)
+
+
+def _numbers(given: str | Sequence[str]) -> list[str]:
+    try:
+        return qq_numbers(given)
+    except ValueError as error:
+        raise UsageError(f"{error}. Give digits, separated by commas.") from None
+
+
+def _checked(section: type[S], given: Mapping[str, object], name: str) -> S:
+    try:
+        return section.model_validate(given)
+    except ValidationError as error:
+        problem = explain(error, section, (name,))
+        raise SettingsError("", ".".join(problem.path), problem.cause) from None
