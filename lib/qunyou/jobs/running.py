@@ -26,7 +26,10 @@ class Job:
     about: str
 
 
-JOBS = (Job("tick", "tick", "proactive_send.py", 5, "Speak first where the moment is right."),)
+JOBS = (
+    Job("tick", "tick", "proactive_send.py", 5, "Speak first where the moment is right."),
+    Job("stickers", "stickers sweep", "emoji_job.py", 60, "Check and complete the stickers."),
+)
 
 
 class LastRun(Record):

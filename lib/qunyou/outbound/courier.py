@@ -179,10 +179,11 @@ class Courier:
             log.warning("a message to %s may not have gone out, and is not resent: %s", chat, doubt)
             state, message_id, why = "unknown", "", str(doubt)
         after = self._receipts.record(stored, index, network.self_id, state, message_id, why)
-        typing = network.chatty and self._config.current.for_chat(chat).reply.typing
-        if typing and after and after.next_part is not None:
-            following = after.parts[after.next_part].bubble or Bubble()
-            self._hold(after, typing_seconds(following.text))
+        if network.chatty and after and after.next_part is not None:
+            following = after.parts[after.next_part]
+            if following.pause or self._config.current.for_chat(chat).reply.typing:
+                text = following.bubble.text if following.bubble else ""
+                self._hold(after, following.pause or typing_seconds(text))
         return after, True
 
     def _refused(self, item: Item, index: int, why: str) -> Item | None:

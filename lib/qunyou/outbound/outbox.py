@@ -27,6 +27,8 @@ class Part(Record):
     bubble: Bubble | None = None
     # Plainer bubbles that take its place if it is refused.
     instead: list[Bubble] = Field(default_factory=list)
+    # Seconds to wait after the bubble before it, in place of the time that typing would take.
+    pause: float = 0
     tried: AwareDatetime | None = None
     refusals: int = 0
     id: str = ""
