@@ -9,6 +9,8 @@ from qunyou.errors import QunyouError
 from qunyou.messages import ChatId, Message, Segment
 from qunyou.store import Record
 
+GROUPS_ONLY = frozenset({"mute", "card", "ai_voice", "ai_voices", "react", "red_packet"})
+
 
 class NetworkError(QunyouError):
     pass
@@ -49,6 +51,8 @@ class Member:
     title: str = ""
     joined: int = 0
     last_spoke: int = 0
+    # In epoch seconds, like the two above; 0 where the network doesn't tell.
+    muted_until: int = 0
 
 
 class Network:
@@ -82,6 +86,9 @@ class Network:
 
     def members(self, chat: ChatId) -> list[Member]:
         return []
+
+    def avatar(self, user: str) -> bytes:
+        raise Refused("this network has no avatars")
 
     def message(self, chat: ChatId, message_id: str) -> Message | None:
         return None

@@ -13,6 +13,7 @@ from qunyou.errors import DamagedFile
 from qunyou.masking import mask_secrets
 from qunyou.messages import ChatId, Message
 from qunyou.networks import Bubble, Network, NotSent, Refused
+from qunyou.networks.base import GROUPS_ONLY
 from qunyou.networks.presence import presence_file
 from qunyou.outbound import shaping
 from qunyou.outbound.cleaning import clean
@@ -124,8 +125,9 @@ class Outbound:
         """Without the connection in this process, by what the listener last found."""
         if network := self._routes.get(chat.kind):
             return network.can(ability, chat)
+        fits = chat.is_group or (chat.on_qq and ability not in GROUPS_ONLY)
         with contextlib.suppress(DamagedFile):
-            return chat.on_qq and ability in presence_file(self._store).read().abilities
+            return fits and ability in presence_file(self._store).read().abilities
         return False
 
     def clean(self, chat: ChatId, text: str) -> str:

@@ -128,7 +128,7 @@ class Plugin:
         /,
         *,
         role: Role = ...,
-        default: bool = ...,
+        default: bool | Callable[[Chat], bool] = ...,
         seconds: float = ...,
         slow: bool = ...,
         ability: str = ...,

@@ -10,9 +10,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from qunyou.errors import QunyouError, Refusal
+from qunyou.llm import BudgetSpent, ModelError
 from qunyou.masking import mask_secrets
 from qunyou.messages import Role
 from qunyou.plugin.tools import Json, Tool
+from qunyou.web import Fault, WebError
 from qunyou.workers import within
 
 if TYPE_CHECKING:
@@ -22,6 +24,13 @@ if TYPE_CHECKING:
 
 LONGEST_RESULT = 8000
 ROLE_NAMES = {Role.ADMIN: "管理员", Role.OWNER: "主人"}
+WEB_FAULTS: dict[Fault, str] = {
+    "unreachable": "连不上。",
+    "timeout": "超时了。",
+    "broken": "连接断了。",
+    "too large": "内容太大了。",
+    "forbidden": "只能访问公网上的 http(s) 地址。",
+}
 
 
 def survey(chat: Chat) -> Iterator[tuple[Tool, str]]:
@@ -41,7 +50,8 @@ def survey(chat: Chat) -> Iterator[tuple[Tool, str]]:
 def _why_not(chat: Chat, tool: Tool, enabled: list[str], disabled: list[str]) -> str:
     if any(fnmatchcase(tool.name, pattern) for pattern in disabled):
         return "it is in tools.disabled"
-    in_a_set = "all" in enabled or (tool.default and "default" in enabled)
+    by_default = tool.default(chat) if callable(tool.default) else tool.default
+    in_a_set = "all" in enabled or (by_default and "default" in enabled)
     if not (in_a_set or any(fnmatchcase(tool.name, pattern) for pattern in enabled)):
         return "it is not in tools.enabled"
     if tool.ability and not chat.can(tool.ability):
@@ -71,7 +81,8 @@ class TurnTools:
 
     def call(self, name: str, arguments: Json | None) -> str:
         """Never raises: a failure becomes a short cause, and sets `failed`."""
-        result, self.failed = self._guarded(name, partial(self._start, name, arguments))
+        result, failure = self._guarded(name, partial(self._start, name, arguments))
+        self.failed = failure is not None
         return result
 
     def _start(self, name: str, arguments: Json | None) -> object:
@@ -97,35 +108,46 @@ class TurnTools:
         def work() -> None:
             try:
                 chat.note(f"{tool.name} 正在进行", to_user=turn.user)
-                result, failed = self._guarded(tool.name, partial(within, tool.seconds, run))
-                chat.note(f"{tool.name} {'' if failed else '完成：'}{result}", to_user=turn.user)
-                if failed and turn.asked:
-                    turn.say(chat.stock_line("failed"))
+                result, failure = self._guarded(tool.name, partial(within, tool.seconds, run))
+                chat.note(f"{tool.name} {'' if failure else '完成：'}{result}", to_user=turn.user)
+                if failure and turn.asked:
+                    plain = isinstance(failure, Refusal | BudgetSpent)
+                    turn.say(_cause(failure) if plain else chat.stock_line("failed"))
             finally:
                 slow.running.discard(slot)
 
         chat.bot.workers.submit("background", slot, work)
         return "已经开始了，做好后会自动发出来。简短说一声就行，不要编造结果。"
 
-    def _guarded(self, name: str, run: partial[object]) -> tuple[str, bool]:
+    def _guarded(self, name: str, run: partial[object]) -> tuple[str, Exception | None]:
         try:
             result = run()
-        except Refusal as refusal:
-            return _bounded(f"失败：{refusal}"), True
-        except TimeoutError:
-            return "失败：超时了。", True
         except Exception as error:  # noqa: BLE001  # Boundary: tool. The turn must go on.
-            self._turn.chat.bot.failed(f"tool {name}", error)
-            # The operator's paths and remedies are no business of the chat's.
-            known = isinstance(error, QunyouError) and "/" not in str(error)
-            return _bounded(f"失败：{error if known else '工具出错了。'}"), True
+            if not isinstance(error, Refusal | TimeoutError | BudgetSpent):
+                self._turn.chat.bot.failed(f"tool {name}", error)
+            return _bounded(f"失败：{_cause(error)}"), error
         if isinstance(result, list) and all(isinstance(line, str) for line in result):
             result = "\n".join(result) or "没有结果。"
         if not isinstance(result, str):
             result = (
                 "完成。" if result is None else json.dumps(result, ensure_ascii=False, default=str)
             )
-        return _bounded(result), False
+        return _bounded(result), None
+
+
+def _cause(error: Exception) -> str:
+    """The operator's paths, hosts and remedies are no business of the chat's."""
+    match error:
+        case TimeoutError():
+            return "超时了。"
+        case BudgetSpent():
+            return "今天的额度用完了。"
+        case ModelError():
+            return "内容没过审核。" if error.kind == "moderation" else "这个服务现在用不了。"
+        case WebError():
+            return WEB_FAULTS[error.fault]
+    known = isinstance(error, Refusal) or (isinstance(error, QunyouError) and "/" not in str(error))
+    return str(error) if known else "工具出错了。"
 
 
 def _bounded(text: str) -> str:

@@ -25,8 +25,8 @@ class Tool:
     run: Callable[..., object]
     # Who may have it used. It is offered to everyone, so that the list can be cached.
     role: Role = Role.MEMBER
-    # Whether it belongs to the default set, once it has what it needs.
-    default: bool = True
+    # Whether it belongs to the default set, once it has what it needs: everywhere, or by chat.
+    default: bool | Callable[[Chat], bool] = True
     seconds: float = 30
     # Runs in the background, once per person at a time, and sends its own result.
     slow: bool = False

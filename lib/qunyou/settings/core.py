@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, model_validator
 
-from qunyou.settings.fields import QQNumbers, Section, ZoneName, plain, setting, url_of
+from qunyou.settings.fields import HttpUrl, QQNumbers, Section, ZoneName, plain, setting, url_of
 from qunyou.settings.models import BudgetSettings, ModelSettings
 from qunyou.web import is_loopback
 
@@ -37,6 +37,9 @@ class OneBotSettings(Section):
     )
     token: str = setting(
         "", "访问令牌", "Its access token. Better kept in `.env` as `ONEBOT_TOKEN`.", secret=True
+    )
+    avatar_url: HttpUrl = setting(
+        "https://q1.qlogo.cn/g", "头像服务地址", "Where QQ serves people's avatars."
     )
 
     @property

@@ -26,7 +26,16 @@ from qunyou.testing.qq import FakeQQ
 from qunyou.testing.wires import PATIENCE_SECONDS, wait_until
 
 # Variables that would point a bot under test at someone's real model, account or files.
-REAL_VARIABLES = ("QUNYOU_", "ONEBOT_", "PROACTIVE_", "HERMES_", "DEEPSEEK_")
+REAL_VARIABLES = (
+    "QUNYOU_",
+    "ONEBOT_",
+    "PROACTIVE_",
+    "HERMES_",
+    "DEEPSEEK_",
+    "TAVILY_",
+    "BOCHA_",
+    "BRAVE_",
+)
 
 
 def _merge(base: dict[str, Any], changes: Mapping[str, Any]) -> None:
@@ -53,7 +62,7 @@ class TestBot:
         limits = ("replies_per_member_per_minute", "sends_per_minute", "bot_loop_turns")
         self.configure(
             owners=[OWNER],
-            onebot=qq.wire.settings | {"token": qq.wire.token},
+            onebot=qq.wire.settings | {"token": qq.wire.token, "avatar_url": qq.avatar_url},
             models={"chat": {"url": model.url, "model": "chat"}},
             reply={"typing": False, "merge_seconds": 0},
             limits=dict.fromkeys(limits, 0),

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from qunyou.clock import Clock
 from qunyou.testing.chats import BOT, GROUP, OWNER, FakeChat
-from qunyou.testing.server import HttpReply, LoopbackServer
+from qunyou.testing.server import HttpReply, HttpRequest, LoopbackServer
 from qunyou.testing.wires import ForwardWire, HttpWire, Json, ReverseWire
 
 Transport = Literal["forward", "reverse", "http"]
@@ -38,15 +38,16 @@ class FakeQQ:
         self.handlers: dict[str, Callable[[Json], object]] = {}
         # Files that it serves, by path. Deleting one makes its link expire.
         self.files: dict[str, bytes] = {}
+        # People's avatars, by number.
+        self.avatars: dict[int, bytes] = {}
         self.messages: dict[int, Json] = {}
         self.settle: Callable[[], None] = lambda: None
         self.ids = itertools.count(1001)
         self.users: defaultdict[str, int] = defaultdict(itertools.count(10002).__next__)
         self._chats: dict[tuple[str, int], FakeChat] = {}
         self._faults: list[tuple[Json | None, bool]] = []
-        self._media = LoopbackServer(
-            lambda request: self.files.get(request.path) or HttpReply("expired", 400)
-        )
+        self._media = LoopbackServer(self._serve_file)
+        self.avatar_url = f"{self._media.url}/avatar"
         self.wire = _WIRES[transport](self._respond, token, BOT)
 
     def group(self, number: int = GROUP) -> FakeChat:
@@ -98,6 +99,11 @@ class FakeQQ:
 
     def _chat(self, kind: str, number: int) -> FakeChat:
         return self._chats.setdefault((kind, number), FakeChat(self, kind, number))
+
+    def _serve_file(self, request: HttpRequest) -> object:
+        if request.path == "/avatar":
+            return self.avatars.get(int(request.query["nk"])) or HttpReply(status=404)
+        return self.files.get(request.path) or HttpReply("expired", 400)
 
     def _addressed(self, params: Json) -> FakeChat:
         group = params.get("group_id")

@@ -10,7 +10,15 @@ from urllib.parse import urlsplit
 from qunyou import web
 from qunyou.clock import Clock
 from qunyou.messages import ChatId, Incoming, Message, Segment
-from qunyou.networks.base import Bubble, Member, Network, NetworkError, NotSent, Refused
+from qunyou.networks.base import (
+    GROUPS_ONLY,
+    Bubble,
+    Member,
+    Network,
+    NetworkError,
+    NotSent,
+    Refused,
+)
 from qunyou.networks.onebot import dialects
 from qunyou.networks.onebot.dialects import address, as_id
 from qunyou.networks.onebot.events import FOR_EVER, number, read_incoming, read_message, whole
@@ -23,6 +31,7 @@ LOOK_UP_SECONDS = 10
 SEND_SECONDS = 30
 UPLOAD_SECONDS = 120
 DOWNLOAD_SECONDS = 20
+AVATAR_SECONDS = 5
 HISTORY_PAGE = 100
 MOST_HISTORY_PAGES = 50
 QQ_HOSTS = (".qq.com", ".qq.com.cn", ".qpic.cn", ".qlogo.cn", ".gtimg.cn")
@@ -42,6 +51,7 @@ def _member(info: Json) -> Member:
         title=text_of(info.get("title")),
         joined=whole(info.get("join_time")),
         last_spoke=whole(info.get("last_sent_time")),
+        muted_until=whole(info.get("shut_up_timestamp")),
     )
 
 
@@ -64,7 +74,7 @@ class Actions(Network):
         return self.link.call(action, params or {}, seconds)
 
     def can(self, ability: str, chat: ChatId) -> bool:
-        fits = chat.is_group or ability not in dialects.GROUPS_ONLY
+        fits = chat.is_group or ability not in GROUPS_ONLY
         return fits and ability in self.dialect.abilities and ability not in self._lacking
 
     def act(self, chat: ChatId, ability: str, **arguments: Any) -> Any:
@@ -108,6 +118,16 @@ class Actions(Network):
     def members(self, chat: ChatId) -> list[Member]:
         listed = self.call("get_group_member_list", address(chat)) if chat.is_group else []
         return list(map(_member, _objects(listed)))
+
+    def avatar(self, user: str) -> bytes:
+        url, params = self.settings.avatar_url, {"b": "qq", "nk": user, "s": 640}
+        try:
+            response = web.request("GET", url, seconds=AVATAR_SECONDS, trusted=True, params=params)
+        except web.WebError as error:
+            raise Refused(f"can't fetch an avatar: {error}") from None
+        if not response.ok:
+            raise Refused(f"can't fetch an avatar (HTTP {response.status})")
+        return response.body
 
     def groups(self) -> dict[str, str]:
         """The name of each group that the account is in, by number."""

@@ -1,17 +1,17 @@
 """Everything in which the four implementations differ."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from qunyou.messages import ChatId
+from qunyou.messages import ChatId, Segment
 from qunyou.networks.onebot.segments import Json
 
 Call = tuple[str, Json]
 
 _STANDARD = frozenset({"recall", "mute", "card", "like", "answer_request", "image", "voice"})
-_COMMON = _STANDARD | {"poke", "react", "avatar", "ai_voice", "bundle", "history", "music"}
-GROUPS_ONLY = frozenset({"mute", "card", "ai_voice", "react", "red_packet"})
+_AI_VOICE = {"ai_voice", "ai_voices"}
+_COMMON = _STANDARD | _AI_VOICE | {"poke", "react", "avatar", "bundle", "history", "music"}
 UNKNOWN_ACTION = (404, 1404)
 BAD_TOKEN = (1401, 1403)
 
@@ -64,6 +64,11 @@ def dialect_of(app_name: str) -> Dialect:
     return OTHER
 
 
+def with_red_packets(dialect: Dialect) -> Dialect:
+    """Stock builds drop red packets. The one that delivers them is the one that can open them."""
+    return replace(dialect, abilities=dialect.abilities | {"red_packet"})
+
+
 def address(chat: ChatId) -> Json:
     # A private message never names a group: NapCat would post there if it can't find the user.
     return {"group_id" if chat.is_group else "user_id": int(chat.target)}
@@ -93,7 +98,18 @@ def _answer_request(kind: str, flag: str, approve: bool) -> Call:
     return "set_group_add_request", params | {"sub_type": sub_type}
 
 
-def call_for(dialect: Dialect, chat: ChatId, ability: str, given: dict[str, Any]) -> Call:
+def _open_red_packet(chat: ChatId, packet: Segment, name: str) -> Call:
+    group = {"recv_uin": chat.target, "peer_uid": chat.target, "recv_type": 2, "name": name}
+    fields = {
+        "pc_body": "pc_body",
+        "wishing": "title",
+        "msg_seq": "msg_seq",
+        "index": "string_index",
+    }
+    return "grab_red_bag", group | {key: packet.get(field, "") for key, field in fields.items()}
+
+
+def call_for(dialect: Dialect, chat: ChatId, ability: str, given: dict[str, Any]) -> Call:  # noqa: C901
     """The action that does a thing in a chat."""
     target = address(chat) | ({"user_id": int(given["user"])} if "user" in given else {})
     match ability:
@@ -118,6 +134,10 @@ def call_for(dialect: Dialect, chat: ChatId, ability: str, given: dict[str, Any]
         case "ai_voice":
             voice = {"character": given["character"], "text": given["text"]}
             return "send_group_ai_record", target | voice
+        case "ai_voices":
+            return "get_ai_characters", target | {"chat_type": 1}
+        case "red_packet":
+            return _open_red_packet(chat, given["packet"], given["name"])
         case "answer_request":
             return _answer_request(given["kind"], given["flag"], given["approve"])
     raise ValueError(f"no such ability: {ability}")

@@ -9,7 +9,7 @@ from qunyou.clock import Clock, Scheduler
 from qunyou.messages import ChatId, Event, Incoming, Notice
 from qunyou.networks.base import Bubble, NetworkError, OutcomeUnknown, Refused
 from qunyou.networks.onebot.actions import Actions
-from qunyou.networks.onebot.dialects import dialect_of
+from qunyou.networks.onebot.dialects import dialect_of, with_red_packets
 from qunyou.networks.onebot.events import number, read_event, whole
 from qunyou.networks.onebot.link import Link
 from qunyou.networks.onebot.segments import Json, inside, text_of
@@ -129,6 +129,9 @@ class OneBot(Actions):
         elif event := read_event(frame, self.self_id, now):
             if isinstance(event, Incoming):
                 self._set_offline(False)
+                for segment in event.message.segments:
+                    if segment["type"] == "wallet":
+                        self.dialect = with_red_packets(self.dialect)
             elif isinstance(event, Notice) and event.kind in ("offline", "online"):
                 self._set_offline(event.kind == "offline")
             self._on_event(event)
