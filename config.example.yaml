@@ -33,6 +33,8 @@ onebot:
   # listen: ""
   # 访问令牌: Its access token. Better kept in `.env` as `ONEBOT_TOKEN`.
   # token: ""
+  # 头像服务地址: Where QQ serves people's avatars.
+  # avatar_url: "https://q1.qlogo.cn/g"
 
 # 模型: The model for each role.
 models:

@@ -1,0 +1,39 @@
+"""Opening a red packet, on the one build of NapCat that can."""
+
+import threading
+
+from qunyou.features.qq import plugin
+from qunyou.features.qq.acting import act
+from qunyou.networks.onebot.events import whole
+from qunyou.networks.onebot.segments import inside
+from qunyou.plugin import Refusal, Turn
+from qunyou.plugin.references import attached
+
+PASSWORD_CHANNEL = "32"
+GONE = 7
+PASSWORD_SECONDS = 10
+
+
+@plugin.tool(ability="red_packet", default=False, seconds=45)
+def open_red_packet(turn: Turn) -> str:
+    """领群里被引用的或最近的红包。"""
+    _, packet = next(attached(turn, "wallet"), (None, None))
+    if packet is None:
+        raise Refusal("没看到红包。")
+    if packet.get("red_channel") == PASSWORD_CHANNEL:
+        _say_first(turn, packet.get("title", ""))
+    answer = act(turn, "red_packet", packet=packet, name=turn.chat.settings.name)
+    grabbed = inside(inside(inside(answer).get("result")).get("grabRedBagRsp"))
+    if fen := whole(inside(grabbed.get("recvdOrder")).get("amount")):
+        return f"领到了 {fen / 100:.2f} 元。"
+    gone = whole(grabbed.get("result")) == GONE
+    raise Refusal("红包领完了或者过期了。" if gone else "没领到，可能领过了，或者不是给你的。")
+
+
+def _say_first(turn: Turn, password: str) -> None:
+    bot, tried = turn.chat.bot, threading.Event()
+    item = turn.say(password)
+    bot.workers.submit("sends", turn.chat.id, tried.set)  # In the lane of sends: after that one.
+    tried.wait(PASSWORD_SECONDS)
+    if (bot.outbox.find(item.key) or item).outcome != "sent":
+        raise Refusal("口令没发出去，领不了。")
