@@ -9,6 +9,7 @@ EXTRAS = {
     "console": ("flask", "waitress"),
     "documents": ("openpyxl", "pypdf", "docx"),
     "mcp": ("mcp",),
+    "patterns": ("regex",),
     "render": ("typst", "markdown_it"),
     "web": ("trafilatura",),
 }

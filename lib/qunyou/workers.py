@@ -107,6 +107,8 @@ class Workers:
             task()
         except Exception as error:  # noqa: BLE001  # Boundary: task. The pool must go on.
             self._on_error(f"a task in '{name}'", error)
+        except SystemExit:  # A plugin's. It would end this thread and block the lane for good.
+            log.exception("a task in '%s' called exit()", name)
 
 
 class InlineWorkers(Workers):

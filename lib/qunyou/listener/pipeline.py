@@ -126,9 +126,7 @@ class Pipeline:
         return _Admitted(turn, command, incoming.late) if admitted(turn) else None
 
     def _role(self, chat: Chat, message: Message) -> Role:
-        if chat.id.kind == "terminal" or message.user in self._bot.settings.owners:
-            return Role.OWNER
-        return Role.ADMIN if message.admin or not chat.id.is_group else Role.MEMBER
+        return chat.role_of(message.user, admin=message.admin)
 
     def _turn_away(self, chat: Chat, incoming: Incoming) -> None:
         message, notice = incoming.message, self._bot.settings.access.notice
@@ -173,10 +171,10 @@ class Pipeline:
         if turn.message.kind == "auto_reply":
             return
         for interceptor in hooks.intercept:
-            if bot.attempt(interceptor, turn):
-                chat.decided(
-                    "wake", "handled", [reasons.HANDLED()], turn.message, by=interceptor.plugin
-                )
+            if handled := bot.attempt(interceptor, turn):
+                why = handled.reasons if isinstance(handled, Wake) else [reasons.HANDLED()]
+                action = "quiet" if isinstance(handled, Wake) else "handled"
+                chat.decided("wake", action, why, turn.message, by=interceptor.plugin)
                 if turn.message.addressed:
                     # Under a key of its own, since the plugin may yet answer from the background.
                     bot.outbound.waive(chat.id, f"{turn.key}:handled", reasons.HANDLED())

@@ -1,7 +1,9 @@
 """What any process that holds conversations does besides: timers, and following the settings."""
 
 import logging
+import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from functools import partial
 
 from qunyou.clock import PULSE_SECONDS
@@ -56,12 +58,13 @@ class Conversations:
         """Archive what was received and finish the sends under way, within `FINISH_SECONDS`."""
         bot = self.bot
         self.pipeline.turns.stopping = bot.courier.hurry = True
-        for hook in bot.plugins.hooks.stopping:
-            bot.workers.submit("upkeep", str(hook), partial(self._run, hook))
+        deadline = time.monotonic() + FINISH_SECONDS
+        farewells = [self._begin(hook) for hook in bot.plugins.hooks.stopping]
         bot.workers.wait(FINISH_SECONDS / 3, pool="chats")
         bot.courier.poll()
         if not bot.workers.wait(FINISH_SECONDS / 3):
             bot.workers.wait(FINISH_SECONDS / 3, pool="sends")
+        wait(farewells, deadline - time.monotonic())
 
     def close(self) -> None:
         self.bot.workers.close()
@@ -70,6 +73,12 @@ class Conversations:
     def _follow_settings(self) -> None:
         turns = self.bot.settings.limits.concurrent_turns
         self.bot.workers.resize("turns", turns or UNLIMITED_TURNS)
+
+    def _begin(self, hook: Hook[Callable[[Bot], None]]) -> Future[None]:
+        done: Future[None] = Future()
+        for step in (partial(self._run, hook), partial(done.set_result, None)):
+            self.bot.workers.submit("upkeep", str(hook), step)
+        return done
 
     def _run(self, hook: Hook[Callable[[Bot], None]]) -> None:
         with self.bot.boundary(hook):

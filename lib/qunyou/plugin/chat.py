@@ -14,7 +14,7 @@ from qunyou.clock import Timer
 from qunyou.decisions import Decision
 from qunyou.errors import UsageError
 from qunyou.llm import Purpose
-from qunyou.messages import ChatId, Message
+from qunyou.messages import ChatId, Message, Role
 from qunyou.networks import Member, Network
 from qunyou.outbound import Item, Outgoing, Terms, attachments
 from qunyou.plugin.services import STOCK_LINES, NudgeAnswer, Nudges, Personas
@@ -109,6 +109,12 @@ class Chat:
 
     def members(self) -> list[Member]:
         return self.network.members(self.id)
+
+    def role_of(self, user: str, *, admin: bool) -> Role:
+        """`admin` is whether the network says that they run the group."""
+        if self.id.kind == "terminal" or user in self.bot.settings.owners:
+            return Role.OWNER
+        return Role.ADMIN if admin or not self.id.is_group else Role.MEMBER
 
     def can(self, ability: str) -> bool:
         return self.bot.outbound.can(self.id, ability)

@@ -73,7 +73,7 @@ class Plugin:
         # The five stages of a message. `admit` drops it with False; `intercept` ends it with True.
         self.admit: Stage[Callable[[Turn], bool]] = Stage(name)
         self.observe: Stage[Callable[[Turn], None]] = Stage(name)
-        self.intercept: Stage[Callable[[Turn], bool]] = Stage(name)
+        self.intercept: Stage[Callable[[Turn], bool | Wake]] = Stage(name)
         self.wake: Stage[Callable[[Turn], Wake | None]] = Stage(name)
         self.prepare: Stage[Callable[[Turn], str | None]] = Stage(name)
         # Text for the system message. It must not vary between turns, or it spoils the cache.

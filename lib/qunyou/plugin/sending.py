@@ -1,4 +1,4 @@
-"""Sending from a process that isn't the listener, and learning what came of it."""
+"""Sending for the operator and to the owners, and learning what came of it."""
 
 import logging
 import os
@@ -8,7 +8,7 @@ from qunyou.errors import UsageError
 from qunyou.images import BadImage, for_model
 from qunyou.messages import ChatId
 from qunyou.networks.presence import qq_problem
-from qunyou.outbound import Item, Outgoing, attachments
+from qunyou.outbound import Item, Outgoing, Terms, attachments
 from qunyou.plugin.bot import Bot
 from qunyou.web import MEGABYTE
 
@@ -27,6 +27,14 @@ def wait_for(bot: Bot, item: Item, seconds: float = 5) -> Item:
             break
         bot.clock.sleep(LOOK_SECONDS)
     return item
+
+
+def send_to_owners(bot: Bot, key: str, text: str, *, about: str) -> None:
+    """In their private chats only: unlike an alert, it may quote the person that it is `about`."""
+    for owner in bot.settings.owners:
+        chat = ChatId("private", owner)
+        terms = Terms(official=True, kind="command", to_user=about)
+        bot.outbound.send(Outgoing(chat, f"{key}:{owner}", text, lifetime=LIFETIME, terms=terms))
 
 
 def send_for_operator(bot: Bot, chat: ChatId, text: str, image: bytes | None = None) -> Item:
