@@ -26,7 +26,9 @@ _SILENCE = re.compile(
 )
 _STAMP = r"(?:(?:\d{4}-)?\d\d?-\d\d? )?(?:周. )?\d\d?:\d\d(?::\d\d)?"
 _LEADING_STAMP = re.compile(rf"^(?:[\[【]{_STAMP}[\]】] ?)+", re.M)
-_HISTORY_LINE = re.compile(r"^[^\n()「」]{0,24}\(\w{1,20}\)(?:↩[^\n「」]{0,30})?「(.*)」$", re.M)
+_HISTORY_LINE = re.compile(
+    r"^[^\n()「」]{0,24}\((?:\d{5,20}|[a-z]{3,20})\)(?:↩[^\n「」]{0,30})?「(.*)」$", re.M
+)
 _WHOLLY_QUOTED = re.compile(r"「([^「」]*)」")
 
 

@@ -54,7 +54,7 @@ _NAMED_PORT = re.compile(
 )
 # Links and mention tokens are matched only to be stepped over.
 _NUMBER = re.compile(
-    r"https?://[!-~]+|\[AT:\w+\]|(?<![0-9])(?<![0-9][.,])([1-9][0-9]{4,11})(?![0-9]|[.,][0-9])"
+    r"https?://[!-~]+|\[AT:\w+\]|(?<![0-9])(?<![0-9]\.)([1-9][0-9]{4,11})(?![0-9]|\.[0-9])"
 )
 _INTRODUCED = re.compile(
     r"(?:qq|扣扣|企鹅号?|q号|加我|加他|加她|加一?下|加好友|群号|账号|帐号)"

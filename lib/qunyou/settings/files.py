@@ -59,7 +59,6 @@ def read_text(path: Path) -> str:
 
 def parse_value(text: str, source: str) -> Any:
     try:
-        _check_depth(text, source)
         value = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         raise SettingsError(source, *_explain(error, text.split("\n"))) from None
@@ -78,16 +77,6 @@ def parse_yaml(text: str, source: str) -> dict[str, Any]:
     return value or {}
 
 
-def _check_depth(text: str, source: str) -> None:
-    # Before loading, since the C loader recurses without a limit.
-    depth = 0
-    for event in yaml.parse(text, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MOST_DEPTH:
-            raise SettingsError(source, "", f"it nests deeper than {MOST_DEPTH} levels")
-
-
 def _check_size(value: object, source: str) -> None:
     # Aliases let a small file stand for a huge or endless one.
     waiting = [(value, 0)]
@@ -96,7 +85,7 @@ def _check_size(value: object, source: str) -> None:
             return
         each, depth = waiting.pop()
         if depth > MOST_DEPTH:
-            break
+            raise SettingsError(source, "", f"it nests deeper than {MOST_DEPTH} levels")
         if isinstance(each, dict | list):
             inside = each.values() if isinstance(each, dict) else each
             waiting += [(item, depth + 1) for item in inside]

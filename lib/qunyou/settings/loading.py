@@ -119,8 +119,8 @@ def _chat_table(given: object) -> Raw:
 def _merged(base: Any, over: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(over, dict)):
         return base if over is None else over
-    if "model" in base and over.get("url") not in (None, base.get("url")):
-        return over  # A model role with another url inherits nothing, least of all the key.
+    if "url" in base and over.get("url") not in (None, base["url"]):
+        return over  # Another address inherits nothing, least of all the key.
     return base | {key: _merged(base.get(key), value) for key, value in over.items()}
 
 

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 SILENCE = timedelta(seconds=75)
 REPEAT_WARNING = timedelta(minutes=10)
+PROBE_SECONDS = 10.0
 FAILED_SENDS = 3
 NOT_YET = "the protocol end has not connected yet"
 QQ_OFFLINE = "the protocol end is connected, but QQ is offline. Log in again in the protocol end."
@@ -95,7 +96,7 @@ class OneBot(Actions):
         if self.connected and not timedelta(0) <= quiet < self._silence:
             try:
                 with contextlib.suppress(Refused):
-                    self._read_status(inside(self.call("get_status")))
+                    self._read_status(inside(self.call("get_status", {}, PROBE_SECONDS)))
                 self.last_heard = self._clock.now()
             except NetworkError:
                 if self.link:
@@ -140,7 +141,7 @@ class OneBot(Actions):
         """An open socket proves nothing: a wrong token is only refused after the handshake."""
         try:
             login, version = inside(self.call("get_login_info")), {}
-            with contextlib.suppress(Refused):
+            with contextlib.suppress(Refused, OutcomeUnknown):
                 version = inside(self.call("get_version_info"))
         except NetworkError as error:
             if generation == self.generation and self.link:

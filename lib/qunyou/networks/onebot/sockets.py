@@ -65,14 +65,15 @@ class _Socket:
         pass
 
     def drop(self, why: str) -> None:
-        if connection := self._api:
+        # One that is closing already may yet give the true cause, such as a wrong token.
+        if (connection := self._api) and connection.state.name == "OPEN":
             self._dropped_because = why
             with contextlib.suppress(OSError):  # No closing handshake: the other end is silent.
                 connection.socket.shutdown(socket.SHUT_RDWR)
 
     def _serve(self, connection: Connection, *, takes_calls: bool = True) -> None:
         """Read a connection until it ends. Only parses, matches answers and hands events on."""
-        why = "the connection was closed"
+        why = ""
         if takes_calls:
             self._api, self.peer_host = connection, connection.remote_address[0]
             self._receiver.linked()
@@ -87,10 +88,8 @@ class _Socket:
             if self._api is connection:
                 self._api = None
                 why = link.WRONG_TOKEN if connection.close_code == POLICY_VIOLATION else why
-                # The greeting may give up on the link just as the refusal is read.
-                why = why if why == link.WRONG_TOKEN else self._dropped_because or why
-                self._dropped_because = ""
-                self._receiver.unlinked(why)
+                why, self._dropped_because = why or self._dropped_because, ""
+                self._receiver.unlinked(why or "the connection was closed")
 
     def _read(self, data: str | bytes) -> str | None:
         frame = link.parse_frame(data)
