@@ -1,0 +1,83 @@
+"""Making up for what was missed, in each implementation's dialect."""
+
+import pytest
+
+NAMES = ["NapCat.Onebot", "LLOneBot", "Lagrange.OneBot", "SnowLuma"]
+
+
+def paged_as(app_name, chat):
+    """History that pages back only for the cursor that this implementation really takes."""
+
+    def history(params):
+        lines = chat.lines
+        for line in lines:
+            line["message_seq"] = line["message_id"] + (70000 if app_name == "LLOneBot" else 0)
+        key = "message_seq" if app_name in NAMES[:2] else "message_id"
+        at = next((n for n, line in enumerate(lines) if line[key] == params.get(key)), None)
+        if at is not None and app_name == NAMES[0] and not params.get("reverseOrder"):
+            return {"messages": lines[at:][: params["count"]]}
+        return {"messages": lines[: None if at is None else at + 1][-params["count"] :]}
+
+    return history
+
+
+@pytest.mark.parametrize("app_name", NAMES)
+def test_a_gap_is_filled_and_only_fresh_mentions_are_answered(stopped_bot, qq, model, app_name):
+    bot, group, qq.app_name = stopped_bot, qq.group(), app_name
+    qq.handlers["get_group_msg_history"] = paged_as(app_name, group)
+    bot.start()
+    lin = group.member("小林")
+    lin.asks("之前的")
+    assert group.new_messages() == ["好的"]
+    bot.stop()
+    lin.asks("太久以前的")
+    bot.clock.advance(minutes=6)
+    for number in range(230):
+        lin.says(f"第{number}句")
+    lin.asks("刚才的")
+    lin.says("#闭嘴")
+    bot.start()
+    assert group.new_messages() == ["好的"]
+    assert "「@小友 刚才的」" in model.requests[-1].text.rpartition("【回应】")[2]
+    texts = [line.text for line in bot.archived()]
+    assert texts[2:-3] == ["@小友 太久以前的", *(f"第{number}句" for number in range(230))]
+    bot.restart()
+    assert (group.new_messages(), len(bot.archived())) == ([], len(texts))
+
+
+def test_a_mention_that_a_stop_cut_short_is_answered_after_it(bot, group, model, monkeypatch):
+    monkeypatch.setattr("qunyou.listener.process.FINISH_SECONDS", 0.03)
+    model.stalls()
+    group.member("小林").asks("在吗")
+    bot.stop()
+    model.held = 0
+    bot.start()
+    assert group.new_messages() == ["好的"]
+    model.release()
+    assert group.new_messages() == []
+
+
+def test_what_was_left_unanswered_on_purpose_stays_so_after_a_restart(bot, group, model):
+    model.says("[沉默]")
+    group.member("小林").asks("别理我")
+    group.mutes_the_bot(600)
+    group.member("小林").asks("在吗")
+    group.mutes_the_bot(0)
+    bot.restart()
+    assert (group.new_messages(), len(model.requests)) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("app_name", "action", "answer"),
+    [
+        ("NapCat.Onebot", "get_group_member_info", {"shut_up_timestamp": 2**31}),
+        ("NapCat.Onebot", "get_group_info", {"group_all_shut": -1}),
+        ("LLOneBot", "get_group_info", {"shut_up_all_timestamp": 2**31}),
+        ("SnowLuma", "get_group_shut_list", [{"user_id": 10000, "shut_up_time": 2**31}]),
+    ],
+)
+def test_a_mute_is_found_at_the_start(stopped_bot, qq, model, app_name, action, answer):
+    qq.app_name, qq.handlers[action] = app_name, lambda _: answer
+    stopped_bot.start()
+    qq.group().member("小林").asks("在吗")
+    assert (model.requests, len(stopped_bot.archived())) == ([], 1)

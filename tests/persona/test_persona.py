@@ -1,0 +1,90 @@
+"""Persona files and character cards."""
+
+import base64
+import json
+from datetime import datetime
+
+import pytest
+from PIL import Image, PngImagePlugin
+
+from qunyou.features.persona.cards import card_to_persona
+from qunyou.features.persona.document import parse_persona
+
+CAT = "你是一只猫。\n\n## 作息\n- 周二 13:00-15:00：在晒太阳\n\n## 固定台词\n- 忙：喵呜\n"
+CHARACTER = {
+    "name": "阿柚",
+    "description": "{{Char}}爱猫，喜欢<USER>",
+    "mes_example": "<START>\n{{user}}: 早\n{{char}}: 困",
+    "creator_notes": "别放进提示词",
+    "character_book": {"entries": [{"keys": ["猫"], "content": "叫年糕", "enabled": True}]},
+}
+
+
+def test_a_persona_is_chosen_per_chat_with_its_notes_and_stock_lines(bot, group, private, model):
+    bot.write("personas/猫.md", CAT)
+    group.member("管理", role="admin").says("#人设 猫")
+    group.owner.says("#人设 ../config")
+    model.fails(401)
+    group.member("小林").asks("在吗")
+    private.owner.says("在吗")
+    switched, refused, sorry = group.new_messages()
+    assert (switched, sorry) == ("好，换成 猫 了。", "喵呜")
+    assert refused.startswith("换不了")
+    in_group, in_private = model.requests
+    assert "你是一只猫。" in in_group.messages[0]["content"]
+    assert "晒太阳" in in_group.messages[-1]["content"]
+    assert "喵呜" not in in_group.text
+    assert "一只猫" not in in_private.text
+
+
+def test_an_edit_is_followed_and_a_broken_one_is_not(bot, group, private, model, clock):
+    for text in ("你是一只狗。", CAT, CAT + "- 乱写的\n"):
+        bot.write("personas/default.md", text)
+        group.member("小林").asks("在吗")
+    assert ["一只猫" in request.text for request in model.requests] == [False, True, True]
+    clock.advance(2)
+    [told] = private.new_messages()
+    assert "default.md: line 8" in told
+
+
+@pytest.mark.parametrize(
+    ("slot", "holds", "does_not"),
+    [
+        ("周五 23：00～02：00 熬夜", "2026-03-07 01:00", "2026-03-06 01:00"),
+        ("周一至周五 9:00-18:00: 上班", "2026-03-04 09:00", "2026-03-07 10:00"),
+        ("Sat, Sunday：休息", "2026-03-08 23:59", "2026-03-09 00:00"),
+        ("12:00-13:00：吃饭", "2026-03-09 12:30", "2026-03-09 13:00"),
+    ],
+)
+def test_notes_by_hour_and_weekday(slot, holds, does_not):
+    persona = parse_persona(f"正文\r\n### Schedule:\r\n\r\n* {slot}\r\n")
+    assert persona.text == "正文"
+    assert persona.note_at(datetime.fromisoformat(holds)) == slot[-2:]
+    assert persona.note_at(datetime.fromisoformat(does_not)) == ""
+
+
+def test_cards_of_every_version_and_container_read_alike(tmp_path):
+    v2 = json.dumps({"spec": "chara_card_v2", "data": CHARACTER}).encode()
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add_text("chara", base64.b64encode(b'{"name": "old", "description": "old"}').decode())
+    chunks.add_text("ccv3", base64.b64encode(v2).decode())
+    Image.new("RGB", (4, 4)).save(tmp_path / "card.png", pnginfo=chunks)
+    v1 = b"\xef\xbb\xbf" + json.dumps(CHARACTER, ensure_ascii=False).encode()
+    for card in (v1, v2, (tmp_path / "card.png").read_bytes()):
+        assert card_to_persona(card) == (
+            "阿柚",
+            "阿柚爱猫，喜欢对方\n\n说话的例子：\n对方: 早\n阿柚: 困\n\n设定：\n- 猫：叫年糕\n",
+        )
+
+
+def test_importing_and_choosing_on_the_command_line(stopped_bot):
+    bot = stopped_bot
+    card = bot.write("card.json", json.dumps(CHARACTER))
+    assert bot.cli("persona", "import", card).returncode == 0
+    again = bot.cli("persona", "import", card)
+    assert (again.returncode, "exists" in again.stderr) == (1, True)
+    bot.cli("persona", "use", "阿柚")
+    assert json.loads(bot.cli("persona", "list", "--json").stdout) == {
+        "personas": ["assistant", "companion", "default", "阿柚"],
+        "default": "阿柚",
+    }
