@@ -1,6 +1,6 @@
 """The plain ways to address the bot, which always get an answer."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from qunyou.decisions import declare
 from qunyou.messages import Message
@@ -28,7 +28,7 @@ def how_addressed(
     in_group: bool,
     self_id: str,
     replies_to_bot: bool,
-    trigger_words: Iterable[str],
+    trigger_words: Sequence[str],
     name: str = "",
 ) -> str:
     """A key of `WAYS`, or empty. `words` is the text without mentions."""
@@ -40,6 +40,8 @@ def how_addressed(
         return "mention"
     if replies_to_bot:
         return "reply"
+    if not (trigger_words or name):
+        return ""
     folded = words.casefold()
     if any(word and word.casefold() in folded for word in trigger_words):
         return "word"
