@@ -6,18 +6,18 @@ import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from datetime import UTC, date, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from qunyou.archive.forgotten import Erasure, Forgotten
+from qunyou.archive.imports import FIRST_IMPORTED_SEQ, Imports, is_imported
+from qunyou.archive.numbered import messages_after, messages_in
 from qunyou.archive.tail import TAIL_MESSAGES, Tail
 from qunyou.clock import Clock
 from qunyou.messages import ChatId, Message
-from qunyou.store import DailyLogs, Log, Record, Stamp, Store, stamp
-from qunyou.store.logs import warn_of_bad_line
+from qunyou.store import DailyLogs, Lock, Log, Record, Stamp, Store, stamp
 
 # How far back a quoted or recalled message is looked for.
 LOOK_BACK = timedelta(days=7)
@@ -26,6 +26,7 @@ LOOK_BACK = timedelta(days=7)
 class _Marks(Record):
     # Written before lines are removed, so that their numbers are never given out again.
     last_seq: int = 0
+    last_imported_seq: int = 0
 
 
 class Archive:
@@ -64,6 +65,16 @@ class ChatArchive:
         """The `seq` of each line whose text was taken back, for indexes to follow."""
         return Log(self.logs.folder.with_name("erased.jsonl"))
 
+    @cached_property
+    def imports(self) -> Imports:
+        """Lines from chat logs. They are no part of `recent`, `after` or `last_seq`."""
+        return Imports(self.logs.folder / "imports")
+
+    @property
+    def import_lock(self) -> Lock:
+        """Held for the whole of an import; the listener never waits for it."""
+        return self._store.lock(f"{self._name}/imports")
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         with self._guard, self._store.lock(self._name).held():
@@ -92,6 +103,19 @@ class ChatArchive:
                     tail.add(message)
             return list(new.values())
 
+    def add_imported(self, messages: list[Message]) -> int:
+        """Store, all or none, those that are not forgotten. The caller holds `import_lock`."""
+        with self.locked():
+            erasures = self._forgotten.in_chat(self.chat)
+            kept = [each for each in messages if not any(e.covers(each) for e in erasures)]
+            if kept:
+                with self._store.document(f"{self._name}.json", _Marks).edit() as marks:
+                    last = max(marks.last_imported_seq, self.imports.last_seq())
+                    for seq, message in enumerate(kept, max(last + 1, FIRST_IMPORTED_SEQ)):
+                        message.seq = marks.last_imported_seq = seq
+                self.imports.write([message.to_record() for message in kept])
+            return len(kept)
+
     def recent(self, count: int = TAIL_MESSAGES) -> list[Message]:
         """Up to the last 200 messages, oldest first, recalled ones and commands included."""
         with self._guard:
@@ -111,17 +135,20 @@ class ChatArchive:
         return messages_in(self.logs.backwards(containing, since=since), self.logs.folder)
 
     def after(self, seq: int) -> Iterator[Message]:
-        """Every message with a greater `seq`, oldest first."""
+        """Every live message with a greater `seq`, oldest first."""
         days = self.logs.days()
         for day in days[self._day_of(seq + 1, days) :]:
-            entries = (each for each in self.logs.on(day).read() if not _is_up_to(each, seq))
-            yield from messages_in(entries, self.logs.folder)
+            yield from messages_after(self.logs.on(day), seq)
 
     def at(self, seq: int) -> Message | None:
-        recent = self.recent()
-        if not recent or seq >= recent[0].seq:
+        """Any line, live or imported."""
+        if is_imported(seq):
+            lines = self.imports.after(seq - 1)
+        elif not (recent := self.recent()) or seq >= recent[0].seq:
             return next((message for message in reversed(recent) if message.seq == seq), None)
-        return next((each for each in islice(self.after(seq - 1), 1) if each.seq == seq), None)
+        else:
+            lines = self.after(seq - 1)
+        return next((each for each in islice(lines, 1) if each.seq == seq), None)
 
     def find(self, message_id: str, *, author: str = "") -> Message | None:
         """The newest message with this network id, from the last week."""
@@ -179,6 +206,13 @@ class ChatArchive:
     def drop_before(self, first_kept: date) -> int:
         old = [self.logs.on(day) for day in self.logs.days() if day < first_kept.isoformat()]
         self._remove(lambda log: log.path.unlink(missing_ok=True), old)
+        start = datetime.combine(first_kept, time(), UTC)
+
+        def keep(entry: dict[str, Any]) -> dict[str, Any] | None:
+            read = messages_in([entry], self.imports.folder)
+            return None if any(each.time < start for each in read) else entry
+
+        self._remove(lambda log: log.rewrite(keep), self.imports.reaching_before(start))
         return len(old)
 
     def _remove(self, remove: Callable[[Log], object], logs: list[Log]) -> None:
@@ -229,16 +263,3 @@ class ChatArchive:
 
 def _needle(value: str) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode(errors="replace")
-
-
-def _is_up_to(entry: dict[str, Any], seq: int) -> bool:
-    number = entry.get("seq", 0)
-    return isinstance(number, int) and number <= seq
-
-
-def messages_in(entries: Iterable[dict[str, Any]], source: Path) -> Iterator[Message]:
-    for entry in entries:
-        try:
-            yield Message.from_record(entry)
-        except ValueError:
-            warn_of_bad_line(source)
