@@ -143,6 +143,23 @@ tools:
   # 停用的工具: Names or patterns to leave out even so.
   # disabled: []
 
+# 表情包: The sticker library.
+stickers:
+  # 自动收集: Keep stickers that members post. Each new small image goes to the `vision` model.
+  # auto_collect: false
+  # 跨聊天共用: Stickers collected in this chat may go to others.
+  # share: false
+  # 容量: Stickers kept, not counting banned ones.
+  # capacity: 200
+  # 满了就替换: When full, drop the least useful collected one.
+  # replace: false
+  # 替换方式: `model`: the `gate` role picks among the worst ten.
+  # replace_by: "rule"
+  # 标签黑名单: An image with one of these in a tag is not collected.
+  # blacklist: ["截图", "聊天记录", "代码", "文档", "网页", "风景", "建筑", "商品", "广告", "海报", "二维码", "logo", "插画", "立绘", "壁纸", "真人", "自拍", "明星"]
+  # 最低相似度: With an embedding model, the cosine that fits by meaning.
+  # least_similarity: 0.55
+
 # 触发: What wakes the bot, and how much it joins in unasked.
 trigger:
   # 模式: `strict`: only when addressed. `smart`: it joins in too.
