@@ -28,6 +28,7 @@ class Job:
 
 JOBS = (
     Job("tick", "tick", "proactive_send.py", 5, "Speak first where the moment is right."),
+    Job("memory", "memory run", "memory_job.py", 60, "Consolidate the memories that are due."),
     Job("stickers", "stickers sweep", "emoji_job.py", 60, "Check and complete the stickers."),
 )
 

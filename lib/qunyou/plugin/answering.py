@@ -7,7 +7,7 @@ from qunyou.errors import DamagedFile
 from qunyou.llm import ModelError
 from qunyou.messages import Message
 from qunyou.plugin.chat import Chat
-from qunyou.plugin.services import Personas
+from qunyou.plugin.services import Memories, Personas
 from qunyou.plugin.toolbox import TurnTools
 from qunyou.plugin.turn import Turn
 from qunyou.prompts import quote
@@ -25,7 +25,7 @@ def history_of(chat: Chat) -> list[Message]:
     except DamagedFile as damage:  # What was cleared is unknown, so all of it counts as cleared.
         chat.bot.failed("the history", damage)
         return []
-    return window(recent, start, chat.settings.reply)
+    return chat.bot.find(Memories).shown(window(recent, start, chat.settings.reply))
 
 
 def start_history_at(chat: Chat, seq: int) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from qunyou.llm import Purpose
+from qunyou.messages import Message
 
 if TYPE_CHECKING:
     from qunyou.plugin.bot import Bot
@@ -56,6 +57,21 @@ class Memories(Service):
     def recall(self, chat: Chat, about: str, users: Sequence[str] = ()) -> str:
         """What is worth knowing, ready for a prompt."""
         return ""
+
+    def shown(self, messages: list[Message]) -> list[Message]:
+        """Those that a prompt may hold: not the lines of people who asked not to be recorded."""
+        return messages
+
+    def estimate_learning(self, chat: Chat) -> str:
+        """What `learn_imports` would cost, in one line. Empty if there is nothing to learn."""
+        return ""
+
+    def learn_imports(self, chat: Chat, progress: Callable[[float], None]) -> str:
+        """Consolidate the imported lines, and say what came of it. Raises QunyouError.
+
+        `progress` gets each step's share of the whole, so its arguments add up to 1.
+        """
+        return "Nothing was learnt: memory is left out. See plugins.memory."
 
 
 class Attention(Service):

@@ -14,6 +14,7 @@ from qunyou.llm.budget import Standing
 from qunyou.messages import Message, Role
 from qunyou.networks import NetworkError
 from qunyou.outbound import Item, Outgoing, Part, Terms, attachments
+from qunyou.plugin.services import Memories
 from qunyou.settings.models import ChatRole
 
 if TYPE_CHECKING:
@@ -112,7 +113,8 @@ class Turn:
                 return None
             if found and not (found.from_bot or self._would_admit(found)):
                 return None
-        return None if found and found.recalled else found
+        shown = found and not found.recalled and chat.bot.find(Memories).shown([found])
+        return found if shown else None
 
     def say(self, text: str = "", *, image: bytes | None = None) -> Item:
         """Answer in this chat. The same text is never sent twice in a turn."""
