@@ -102,17 +102,25 @@ def request(
 
 
 def _read(response: "requests.Response", deadline: float, most_bytes: int) -> bytes:
+    """Keep-alive blanks restart a socket's timeout, so that alone would never end the wait."""
+    raw, body = response.raw, bytearray()
+
     def interrupt() -> None:
         with contextlib.suppress(OSError, ValueError, RuntimeError):  # It has just finished.
-            response.raw.shutdown()
+            raw.shutdown()
 
-    # Keep-alive blanks restart the socket's own timeout, so that alone would never end the wait.
+    # A connection that won't be reused has given up its socket, and takes a thread to cut short.
+    sock = raw.connection.sock if raw.connection else None
     watchdog = threading.Timer(deadline - time.monotonic(), interrupt)
-    watchdog.daemon = True
-    watchdog.start()
-    body = bytearray()
+    if not sock:
+        watchdog.daemon = True
+        watchdog.start()
     try:
-        while chunk := response.raw.read1(65536, decode_content=True):
+        while (left := deadline - time.monotonic()) > 0:
+            if sock and raw.connection:
+                sock.settimeout(left)
+            if not (chunk := raw.read1(65536, decode_content=True)):
+                break
             body += chunk
             if len(body) > most_bytes:
                 raise WebError("too large", f"the answer is over {most_bytes:,} bytes")

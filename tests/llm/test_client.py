@@ -83,8 +83,10 @@ def test_a_wait_past_the_deadline_goes_to_the_fallback(stopped_bot, model, spare
     assert "authorization" not in spare.requests[0].headers
 
 
-def test_endless_keep_alives_end_at_the_deadline_and_count_as_spent(stopped_bot, model):
-    model.says(HttpReply(chunks=(time.sleep(0.02) or b"\n" for _ in itertools.count())))
+@pytest.mark.parametrize("headers", [{}, {"Connection": "keep-alive", "Content-Length": "999999"}])
+def test_endless_keep_alives_end_at_the_deadline_and_count_as_spent(stopped_bot, model, headers):
+    blanks = (time.sleep(0.02) or b"\n" for _ in itertools.count())
+    model.says(HttpReply(chunks=blanks, headers=headers))
     with pytest.raises(ModelError, match="no answer within"):
         ask(stopped_bot, seconds=0.3)
     assert ledger(stopped_bot)[0]["charged"] > 0

@@ -1,5 +1,7 @@
 """Making up for what was missed, in each implementation's dialect."""
 
+import shutil
+
 import pytest
 
 NAMES = ["NapCat.Onebot", "LLOneBot", "Lagrange.OneBot", "SnowLuma"]
@@ -55,6 +57,15 @@ def test_a_mention_that_a_stop_cut_short_is_answered_after_it(bot, group, model,
     assert group.new_messages() == ["好的"]
     model.release()
     assert group.new_messages() == []
+
+
+def test_a_reply_whose_record_a_power_cut_took_is_not_made_again(bot, group, model):
+    group.member("小林").asks("在吗")
+    bot.stop()
+    for folder in ("outbox", "chats"):
+        shutil.rmtree(bot.home / "state" / folder)
+    bot.start()
+    assert (group.new_messages(), len(model.requests), len(bot.archived())) == (["好的"], 1, 2)
 
 
 def test_what_was_left_unanswered_on_purpose_stays_so_after_a_restart(bot, group, model):

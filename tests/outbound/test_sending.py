@@ -168,11 +168,11 @@ def test_a_durable_item_outlasts_a_mute_and_a_refusal(bot, qq, group, clock):
 
 
 def test_a_damaged_item_is_kept_and_named_and_the_rest_go_on(bot, group, private, clock):
-    damaged = bot.write("state/outbox/waiting/abc.json", '{"key": "x", "cha')
+    damaged = bot.write("state/outbox/waiting/abc.jsonl", '{"key": "x", "cha')
     bot.open().chat(group.id).say("照常")
     clock.advance(1)
     clock.advance(2)
     assert group.new_messages() == ["照常"]
     [alert] = private.new_messages()
-    assert "abc.json" in alert
+    assert "abc.jsonl" in alert
     assert damaged.exists()

@@ -58,19 +58,24 @@ class Pipeline:
 
     def after_queued(self, chat: ChatId, action: Callable[[], None]) -> None:
         """Run in the chat's lane, once what it has received so far is archived."""
+        submit = self._bot.workers.submit
 
         def run() -> None:
             for _ in range(0, len(self._inboxes.get(chat, ())), BATCH):
                 self._drain(chat)
-            action()
+            # By way of the lane of sends, where the account's own lines are archived.
+            submit("sends", chat, partial(submit, "chats", chat, action))
 
-        self._bot.workers.submit("chats", chat, run)
+        submit("chats", chat, run)
 
     def answer_missed(self, chat: Chat) -> None:
         """Take up recent calls on the bot that a gap or a restart left with no reply."""
         oldest, recent = chat.now - STILL_WORTH_ANSWERING, chat.archive.recent()
+        # A line of ours that only history knew of may be a reply whose record a power cut took.
+        unrecorded = [each.time for each in recent if each.from_bot and each.id and not each.cause]
         for message in recent:
-            if message.addressed and message.is_talk and message.time > oldest:
+            answered = any(time >= message.time for time in unrecorded)
+            if message.addressed and message.is_talk and message.time > oldest and not answered:
                 turn = Turn(chat, message, message.text, self._role(chat, message))
                 if self.turns.is_open(turn):
                     chat.decided("wake", "speak", [reasons.MISSED()], message)

@@ -1,6 +1,7 @@
 """The only way out: clean, redact, shape, then send through the outbox."""
 
-from qunyou.outbound.outbox import Item, Outbox, Part, Terms
+from qunyou.outbound.items import Item, Part, Terms
+from qunyou.outbound.outbox import Outbox
 from qunyou.outbound.path import Extensions, Outbound, Outgoing
 from qunyou.outbound.silence import Silence
 

@@ -3,7 +3,7 @@
 import base64
 
 from qunyou.networks import Bubble
-from qunyou.outbound.outbox import Part
+from qunyou.outbound.items import Part
 from qunyou.outbound.shaping import text_bubble
 
 

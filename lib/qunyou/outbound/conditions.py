@@ -5,7 +5,7 @@ from datetime import datetime
 
 from qunyou.decisions import declare
 from qunyou.messages import Message
-from qunyou.outbound.outbox import Item
+from qunyou.outbound.items import Item
 from qunyou.outbound.silence import MUTED
 
 QUOTE_AFTER_MESSAGES = 3

@@ -14,7 +14,8 @@ from qunyou.errors import DamagedFile
 from qunyou.messages import ChatId
 from qunyou.networks import Bubble, Network, NotSent, OutcomeUnknown, Refused
 from qunyou.outbound.conditions import quote_for, why_drop
-from qunyou.outbound.outbox import Item, Outbox, Part, State, file_name
+from qunyou.outbound.items import Item, Part, State
+from qunyou.outbound.outbox import Outbox, file_name
 from qunyou.outbound.receipts import Receipts
 from qunyou.outbound.shaping import typing_seconds
 from qunyou.outbound.silence import MUTED, Silence
@@ -153,15 +154,8 @@ class Courier:
         return False
 
     def _send(self, chat: ChatId, item: Item, index: int, quote: str) -> tuple[Item | None, bool]:
-        network, claimed = self._routes[chat.kind], False
-
-        def claim(stored: Item) -> None:
-            nonlocal claimed
-            if stored.next_part == index and stored.parts[index].state == "pending":
-                stored.parts[index].state, stored.parts[index].tried = "sending", self._clock.now()
-                claimed = True
-
-        stored = self._outbox.change(item.key, claim)
+        network = self._routes[chat.kind]
+        stored, claimed = self._outbox.claim(item.key, index, self._clock.now())
         if not (stored and claimed):
             return stored, True
         # From here on, whatever goes wrong, this process knows that it has tried.

@@ -1,90 +1,24 @@
-"""What is to be sent, and what became of it: a file for each item, named after its key."""
+"""What is to be sent, and what became of it: a file for each item, named after its key.
+
+A file's first line is the item. Just before a bubble is sent, a second line says so; an append is
+all that stands between a reply and the network. Any other change replaces the file.
+"""
 
 import contextlib
 import hashlib
+import json
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal
-
-from pydantic import AwareDatetime, Field
 
 from qunyou.errors import DamagedFile, WriteFailed
 from qunyou.messages import ChatId
-from qunyou.networks import Bubble
-from qunyou.settings.fields import ChatName
-from qunyou.store import Document, Record, Store
+from qunyou.outbound.items import Item
+from qunyou.store import Lock, Log, Store, write_atomic
 from qunyou.store.files import make_folder, replace
+from qunyou.store.logs import sync_now, sync_soon
 
 KEYS_KEPT = timedelta(days=7)
-
-State = Literal["pending", "sending", "sent", "unknown", "failed", "dropped"]
-
-
-class Part(Record):
-    state: State = "pending"
-    # Removed when the item is finished, so that the outbox is no second copy of the chat.
-    bubble: Bubble | None = None
-    # Plainer bubbles that take its place if it is refused.
-    instead: list[Bubble] = Field(default_factory=list)
-    # Seconds to wait after the bubble before it, in place of the time that typing would take.
-    pause: float = 0
-    tried: AwareDatetime | None = None
-    refusals: int = 0
-    id: str = ""
-
-
-class Terms(Record):
-    """The conditions of a send. All are checked at the moment of sending."""
-
-    # The `seq` that it answers, and whose. It is dropped if that message is recalled.
-    answers: int = 0
-    to_user: str = ""
-    # Quote the answered message if others have come between.
-    may_quote: bool = False
-    # Dropped if anyone writes after this `seq`; with `each_bubble`, also once it has begun.
-    only_if_quiet_since: int | None = None
-    each_bubble: bool = False
-    # The bot's housekeeping, such as a command's reply: goes out where talk is switched off.
-    official: bool = False
-    # Must arrive: waits out a mute, is retried if refused, and the owner hears if it is in doubt.
-    durable: bool = False
-    # Given to its lines in the archive; "command" keeps them out of prompts.
-    kind: str = ""
-
-
-class Item(Record):
-    key: str
-    chat: ChatName
-    created: AwareDatetime
-    expires: AwareDatetime
-    terms: Terms = Field(default_factory=Terms)
-    parts: list[Part] = Field(default_factory=list)
-    why: str = ""
-
-    @property
-    def chat_id(self) -> ChatId:
-        return ChatId.parse(self.chat)
-
-    @property
-    def next_part(self) -> int | None:
-        waiting = (n for n, part in enumerate(self.parts) if part.state in ("pending", "sending"))
-        return next(waiting, None)
-
-    @property
-    def outcome(self) -> State:
-        """Once finished, the best that happened to any of its bubbles."""
-        if self.next_part is not None:
-            return "pending"
-        states = {part.state for part in self.parts}
-        best: tuple[State, ...] = ("sent", "unknown", "failed")
-        return next((state for state in best if state in states), "dropped")
-
-    def drop_rest(self, why: str) -> None:
-        self.why = why
-        for part in self.parts:
-            if part.state == "pending":
-                part.state = "dropped"
 
 
 class Outbox:
@@ -104,17 +38,32 @@ class Outbox:
     def add(self, item: Item) -> bool:
         """False, and nothing done, if the key is known."""
         folder = self.done_folder if item.next_part is None else self.waiting_folder
-        document = self._document(folder / file_name(item.key))
-        with document.lock.held():
+        path = folder / file_name(item.key)
+        with self._lock(path).held():
             if self.knows(item.key):
                 return False
-            document.write(item)
+            write_atomic(path, _encode(item), sync=not _is_reply(item))
+        if _is_reply(item):
+            sync_soon(path)
         return True
+
+    def claim(self, key: str, index: int, now: datetime) -> tuple[Item | None, bool]:
+        """Record that a bubble is about to be sent. False if another process got there first."""
+        path = self.waiting_folder / file_name(key)
+        with self._lock(path).held():
+            item = self.read(path)
+            if not (item and item.next_part == index and item.parts[index].state == "pending"):
+                return item or self.find(key), False
+            Log(path).append([{"sending": index, "time": now.isoformat()}])
+            if not _is_reply(item):
+                sync_now(path)
+        item.parts[index].state, item.parts[index].tried = "sending", now
+        return item, True
 
     def change(self, key: str, change: Callable[[Item], object]) -> Item | None:
         """Change an item as it stands on disk. A finished one loses its text and moves to done/."""
         waiting, done = self.waiting_folder / file_name(key), self.done_folder / file_name(key)
-        with self._document(waiting).lock.held():
+        with self._lock(waiting).held():
             path = waiting if waiting.exists() else done
             if (item := self.read(path)) is None:
                 return None
@@ -122,7 +71,7 @@ class Outbox:
             finished = item.next_part is None
             for part in item.parts if finished else ():
                 part.bubble, part.instead = None, []
-            self._document(path).write(item)
+            write_atomic(path, _encode(item))
             if finished and path == waiting:
                 try:
                     make_folder(self.done_folder)
@@ -133,11 +82,19 @@ class Outbox:
 
     def read(self, path: Path) -> Item | None:
         try:
-            return self._document(path).read() if path.exists() else None
-        except DamagedFile:
-            if path.exists():
-                raise
-            return None  # It moved to done/ just now.
+            first, _, rest = path.read_bytes().partition(b"\n")
+            item = Item.model_validate_json(first)
+        except FileNotFoundError:
+            return None
+        except (ValueError, OSError) as error:
+            raise DamagedFile(path, "its first line is not an outbox item") from error
+        for line in rest.splitlines():
+            # A torn line was never followed by a send.
+            with contextlib.suppress(ValueError, LookupError, TypeError):
+                claim = json.loads(line)
+                part, tried = item.parts[claim["sending"]], datetime.fromisoformat(claim["time"])
+                part.state, part.tried = "sending", tried
+        return item
 
     def waiting_files(self) -> list[Path]:
         return _files(self.waiting_folder)
@@ -168,12 +125,24 @@ class Outbox:
             if item.terms.to_user == user and reaches(item.chat_id):
                 self.change(item.key, scrub)
         for leftover in self.waiting_folder.glob(".*.tmp"):
-            with self._document(leftover.with_name(leftover.name[1:])).lock.held():
+            with self._lock(leftover).held():
                 leftover.unlink(missing_ok=True)
 
-    def _document(self, path: Path) -> Document[Item]:
+    def _lock(self, path: Path) -> Lock:
         # Sixteen locks: chats seldom wait for each other, and lock files don't pile up.
-        return Document(path, self._store.lock(f"outbox-{path.name[0]}"), Item)
+        return self._store.lock(f"outbox-{path.name.lstrip('.')[0]}")
+
+
+def _is_reply(item: Item) -> bool:
+    """A reply is as safe as the archived line that it answers: on the disk within a second.
+
+    Anything else is synced at once, since its producer goes on to record it in a file of its own.
+    """
+    return bool(item.terms.answers) and not item.terms.durable
+
+
+def _encode(item: Item) -> bytes:
+    return item.model_dump_json(exclude_defaults=True).encode() + b"\n"
 
 
 def _abandon(item: Item) -> None:
@@ -184,10 +153,10 @@ def _abandon(item: Item) -> None:
 
 
 def file_name(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()[:24] + ".json"
+    return hashlib.sha256(key.encode()).hexdigest()[:24] + ".jsonl"
 
 
 def _files(folder: Path) -> list[Path]:
     with contextlib.suppress(FileNotFoundError):
-        return [path for path in folder.iterdir() if path.suffix == ".json"]
+        return [path for path in folder.iterdir() if path.suffix == ".jsonl"]
     return []

@@ -18,7 +18,8 @@ from qunyou.networks.presence import presence_file
 from qunyou.outbound import shaping
 from qunyou.outbound.cleaning import clean
 from qunyou.outbound.courier import Courier
-from qunyou.outbound.outbox import Item, Outbox, Part, Terms
+from qunyou.outbound.items import Item, Part, Terms
+from qunyou.outbound.outbox import Outbox
 from qunyou.outbound.redaction import has_blocked_word, redact
 from qunyou.outbound.roster import Roster
 from qunyou.outbound.silence import MUTED, Silence

@@ -10,7 +10,8 @@ from qunyou.clock import Clock
 from qunyou.decisions import Decision, Decisions
 from qunyou.messages import ChatId, Message
 from qunyou.networks import Bubble
-from qunyou.outbound.outbox import Item, Outbox, State
+from qunyou.outbound.items import Item, State
+from qunyou.outbound.outbox import Outbox
 from qunyou.settings import LiveConfig
 
 ECHO_WITHIN = timedelta(minutes=10)

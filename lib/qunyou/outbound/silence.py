@@ -34,8 +34,11 @@ class Silence:
 
     def reason(self, chat: ChatId, now: datetime) -> str:
         """`MUTED()`, `HUSHED()`, or empty if it may speak."""
+        file = self.file(chat)
+        if not file.path.exists():
+            return ""
         try:
-            mutes = self.file(chat).read()
+            mutes = file.read()
         except DamagedFile as damage:  # Only the keeping of mutes stops, not all talk.
             warn_once(str(damage))
             return ""

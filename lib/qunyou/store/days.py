@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 from datetime import date
+from functools import lru_cache
 from pathlib import Path
 
 from qunyou.store.logs import Entry, Log
@@ -11,12 +12,17 @@ from qunyou.store.logs import Entry, Log
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.jsonl")
 
 
+@lru_cache(maxsize=1024)
+def _log(folder: Path, day: date | str) -> Log:
+    return Log(folder / f"{day}.jsonl")
+
+
 class DailyLogs:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def on(self, day: date | str) -> Log:
-        return Log(self.folder / f"{day}.jsonl")
+        return _log(self.folder, day)
 
     def days(self) -> list[str]:
         """The days that have a file, as ISO dates, oldest first."""

@@ -41,20 +41,29 @@ def open_private(path: Path, flags: int) -> int:
 
 
 def write_atomic(
-    path: Path, data: bytes | Iterable[bytes], *, check: Callable[[], object] | None = None
+    path: Path,
+    data: bytes | Iterable[bytes],
+    *,
+    check: Callable[[], object] | None = None,
+    sync: bool = True,
 ) -> None:
-    """Replace a file whose lock the caller holds. `check` runs last, and may raise to stop it."""
+    """Replace a file whose lock the caller holds. `check` runs last, and may raise to stop it.
+
+    Without `sync` it is safe from a kill but not from a power cut, so only for a new file.
+    """
     # One fixed name, so that what a kill leaves behind is reused instead of piling up.
     temporary = path.with_name(f".{path.name}.tmp")
     try:
         with os.fdopen(open_private(temporary, os.O_WRONLY | os.O_TRUNC), "wb") as file:
             file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
         if check:
             check()
         replace(temporary, path)
-        sync_folder(path.parent)
+        if sync:
+            sync_folder(path.parent)
     except BaseException as error:
         with contextlib.suppress(OSError):
             temporary.unlink()

@@ -44,7 +44,7 @@ class Log:
                 os.close(descriptor)
         except OSError as error:
             raise WriteFailed(self.path, error) from error
-        _syncer.add(self.path)
+        sync_soon(self.path)
 
     def read(self) -> Iterator[Entry]:
         return (entry for entry, _ in self.read_from(0))
@@ -134,6 +134,20 @@ def _append(descriptor: int, data: bytes) -> None:
         raise
 
 
+def sync_now(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_WRONLY | BINARY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+        sync_folder(path.parent)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise WriteFailed(path, error) from error
+
+
 class _Syncer:
     """Puts appended lines on the disk within a second, without making the writer wait."""
 
@@ -155,16 +169,9 @@ class _Syncer:
             paths, self._unsynced = self._unsynced, set()
         for path in paths:
             try:
-                descriptor = os.open(path, os.O_WRONLY | BINARY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
-                sync_folder(path.parent)
-            except FileNotFoundError:
-                continue
-            except OSError as error:
-                log.error("%s", WriteFailed(path, error))
+                sync_now(path)
+            except WriteFailed as error:
+                log.error("%s", error)
 
     def _run(self) -> None:
         while True:
@@ -177,4 +184,4 @@ class _Syncer:
 
 
 _syncer = _Syncer()
-sync_logs = _syncer.sync
+sync_soon, sync_logs = _syncer.add, _syncer.sync

@@ -1,6 +1,7 @@
 """The `state/` folder: where each thing is kept, and which lock guards it."""
 
 import contextlib
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,17 +12,28 @@ from qunyou.store.locks import Lock
 FORMAT_VERSION = 1
 
 
+# Building paths is slow enough to show in the time of a turn.
+@lru_cache(maxsize=2048)
+def _path(root: Path, name: str) -> Path:
+    return root / name
+
+
+@lru_cache(maxsize=2048)
+def _lock(root: Path, name: str) -> Lock:
+    return Lock(root / f"locks/{quote(name.replace('/', '.'), safe='%')}.lock")
+
+
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.cache = root / "cache"
 
     def lock(self, name: str) -> Lock:
-        return Lock(self.root / "locks" / f"{quote(name.replace('/', '.'), safe='%')}.lock")
+        return _lock(self.root, name)
 
     def document(self, name: str, shape: type[Shape]) -> Document[Shape]:
         """The document at a path within the folder, such as `chats/group-1/mute.json`."""
-        return Document(self.root / name, self.lock(name), shape)
+        return Document(_path(self.root, name), self.lock(name), shape)
 
     def chat_folders(self) -> list[Path]:
         with contextlib.suppress(FileNotFoundError):

@@ -1,0 +1,78 @@
+"""An item of the outbox: its bubbles, the state of each, and the terms of sending."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from qunyou.messages import ChatId
+from qunyou.networks import Bubble
+from qunyou.settings.fields import ChatName
+from qunyou.store import Record
+
+State = Literal["pending", "sending", "sent", "unknown", "failed", "dropped"]
+
+
+class Part(Record):
+    state: State = "pending"
+    # Removed when the item is finished, so that the outbox is no second copy of the chat.
+    bubble: Bubble | None = None
+    # Plainer bubbles that take its place if it is refused.
+    instead: list[Bubble] = Field(default_factory=list)
+    # Seconds to wait after the bubble before it, in place of the time that typing would take.
+    pause: float = 0
+    tried: AwareDatetime | None = None
+    refusals: int = 0
+    id: str = ""
+
+
+class Terms(Record):
+    """The conditions of a send. All are checked at the moment of sending."""
+
+    # The `seq` that it answers, and whose. It is dropped if that message is recalled.
+    answers: int = 0
+    to_user: str = ""
+    # Quote the answered message if others have come between.
+    may_quote: bool = False
+    # Dropped if anyone writes after this `seq`; with `each_bubble`, also once it has begun.
+    only_if_quiet_since: int | None = None
+    each_bubble: bool = False
+    # The bot's housekeeping, such as a command's reply: goes out where talk is switched off.
+    official: bool = False
+    # Must arrive: waits out a mute, is retried if refused, and the owner hears if it is in doubt.
+    durable: bool = False
+    # Given to its lines in the archive; "command" keeps them out of prompts.
+    kind: str = ""
+
+
+class Item(Record):
+    key: str
+    chat: ChatName
+    created: AwareDatetime
+    expires: AwareDatetime
+    terms: Terms = Field(default_factory=Terms)
+    parts: list[Part] = Field(default_factory=list)
+    why: str = ""
+
+    @property
+    def chat_id(self) -> ChatId:
+        return ChatId.parse(self.chat)
+
+    @property
+    def next_part(self) -> int | None:
+        waiting = (n for n, part in enumerate(self.parts) if part.state in ("pending", "sending"))
+        return next(waiting, None)
+
+    @property
+    def outcome(self) -> State:
+        """Once finished, the best that happened to any of its bubbles."""
+        if self.next_part is not None:
+            return "pending"
+        states = {part.state for part in self.parts}
+        best: tuple[State, ...] = ("sent", "unknown", "failed")
+        return next((state for state in best if state in states), "dropped")
+
+    def drop_rest(self, why: str) -> None:
+        self.why = why
+        for part in self.parts:
+            if part.state == "pending":
+                part.state = "dropped"
