@@ -6,6 +6,7 @@ from qunyou import features
 from qunyou.clock import Clock
 from qunyou.errors import SettingsError
 from qunyou.home import Home
+from qunyou.networks.hermes.route import Hermes
 from qunyou.plugin.bot import Bot
 from qunyou.plugin.registry import Plugins
 from qunyou.settings.files import parse_yaml, read_text
@@ -32,7 +33,7 @@ def open_bot(
     read_only: bool = False,
 ) -> Bot:
     """A `threaded` bot is for holding conversations; any other does all its work inline."""
-    return Bot(
+    bot = Bot(
         home,
         plugins or load_plugins(home),
         clock=clock or Clock(),
@@ -40,3 +41,5 @@ def open_bot(
         rng=rng or random.Random(),
         read_only=read_only,
     )
+    bot.routes["hermes"] = Hermes(bot.config)
+    return bot
