@@ -143,6 +143,72 @@ tools:
   # 停用的工具: Names or patterns to leave out even so.
   # disabled: []
 
+# Hermes 投递: Hermes Agent, which delivers to `hermes:` chats.
+hermes:
+  # hermes 程序路径: The path of the `hermes` program. Empty: the one on PATH, or in `~/.local/bin`.
+  # command: ""
+  # Hermes 数据目录: Its data folder. Empty: `HERMES_HOME`, or `~/.hermes`.
+  # home: ""
+
+# 主动聊天: Speaking first.
+proactive:
+  # 主动找人聊天: Whether it speaks first.
+  # enabled: false
+  # 免打扰时段: No openers from the start until the end. Equal ends mean none.
+  # quiet_hours: "23:00-07:30"
+  # 每天最多几次: Openers in a local day. 0 lifts the cap.
+  # max_per_day: 6
+  # 没人回几次就停: Unanswered openers in a row before it stops. 0 lifts the cap.
+  # max_unanswered: 3
+  # 最后问候一次: In private, one last opener 8–14 days after it has stopped.
+  # check_in: true
+  # 正在聊天（秒）: No opener this soon after someone wrote.
+  # active_seconds: 600
+  # 等待方式: How the wait is drawn. `auto`: `window` in groups, else `adaptive`.
+  # timing: "auto"
+  # 自适应等待（分钟）: `adaptive`: the wait, until slow replies lengthen it.
+  # adaptive_minutes: "15-45"
+  # 疲劳系数: `adaptive`: the wait is times 1 + this × its openers in the last 24 hours.
+  # fatigue: 1
+  # 等待窗口（小时）: `window`: the wait.
+  # window_hours: "1-4"
+  # 最短等待（分钟）: `weibull`: the shortest wait.
+  # min_minutes: 30
+  # 最长等待（分钟）: `weibull`: the longest wait.
+  # max_minutes: 900
+  # 分布形状: `weibull`: its shape.
+  # shape: 1.7
+  # 平均等待的位置: `weibull`: where the mean lies between the shortest wait and the longest.
+  # mean_ratio: 0.375
+  # 没人回时至少等（小时）: The least wait after an unanswered opener, doubled for each further one.
+  # backoff_hours: "4-10"
+  # 分数线: The score at which it goes on. Unset: 0.55, or 0 under `weibull`.
+  # threshold: null
+  # 权重: The weight of each factor in the score.
+  weights:
+    # 冷却: Time since its last opener.
+    # cooldown: 0.25
+    # 安静程度: How long the chat has been silent.
+    # activity: 0.15
+    # 耐心: Falls with each unanswered opener.
+    # patience: 0.2
+    # 时段: How well the local hour suits.
+    # time: 0.1
+    # 有事可说: A follow-up is due, or a nudge waits.
+    # info: 0.1
+    # 话题活力: The life left in the topic.
+    # vitality: 0.1
+    # 节奏: Its pace against that of the replies.
+    # rhythm: 0.1
+  # 上下文来源: What the models see. Unset: as the state file says, else `hybrid` in groups and `conversation_history` elsewhere.
+  # context_source: null
+  # 思考用的人设: The name of a shorter persona for the thought, to save tokens.
+  # thought_persona: ""
+  # 用语音说: Speak openers aloud, where `models.speech` is set.
+  # voice: false
+  # 状态文件: For one chat: a file to use in place of its `proactive.json`.
+  # state_file: ""
+
 # 表情包: The sticker library.
 stickers:
   # 自动收集: Keep stickers that members post. Each new small image goes to the `vision` model.

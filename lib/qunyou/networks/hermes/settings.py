@@ -1,10 +1,14 @@
 """Where Hermes Agent is."""
 
+from pydantic import ConfigDict
+
 from qunyou.settings import Section, setting
 
 
 class HermesSettings(Section):
     """Hermes Agent, which delivers to `hermes:` chats."""
+
+    model_config = ConfigDict(title="Hermes 投递")
 
     command: str = setting(
         "",

@@ -1,0 +1,128 @@
+"""How a chat stands at one moment, worked out without changing a file."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from qunyou.features.proactive import reasons, timing
+from qunyou.features.proactive.hearing import catch_up
+from qunyou.features.proactive.judging import STALE, Scene, Verdict, has_news, judge
+from qunyou.features.proactive.rules import Rules
+from qunyou.features.proactive.score import Score, score
+from qunyou.features.proactive.settings import ProactiveSettings
+from qunyou.features.proactive.state import Attempt, State
+from qunyou.llm import Purpose
+from qunyou.networks.presence import NOT_RUNNING, qq_problem
+from qunyou.outbound import Item
+from qunyou.outbound.conditions import EXPIRED
+from qunyou.plugin import Bot, Chat
+from qunyou.plugin.services import FollowUp, Memories
+
+
+class Surroundings:
+    """What is the same for every chat of one tick."""
+
+    def __init__(self, bot: Bot) -> None:
+        self._bot = bot
+
+    @cached_property
+    def _qq(self) -> str:
+        if not (problem := qq_problem(self._bot.store)):
+            return ""
+        return reasons.NO_LISTENER() if problem == NOT_RUNNING else reasons.QQ_OFFLINE()
+
+    def scene(self, chat: Chat, rules: Rules, now: float, *, force: bool = False) -> Scene:
+        bot, follow_ups = self._bot, list[FollowUp]()
+        with bot.boundary("the follow-ups"):
+            follow_ups = bot.find(Memories).follow_ups(chat)
+        elsewhere = reasons.IN_TERMINAL() if chat.id.kind == "terminal" else ""
+        return Scene(
+            now=now,
+            switched_on=is_switched_on(chat),
+            unreachable=self._qq if chat.id.on_qq else elsewhere,
+            silenced=bot.silence.reason(chat.id, rules.local(now)),
+            can_spend=bot.models.can_spend(Purpose(chat.id)),
+            follow_ups=follow_ups,
+            force=force,
+        )
+
+
+def is_switched_on(chat: Chat) -> bool:
+    """A Hermes target that isn't listed is only where alerts or `qunyou send` once went."""
+    config = chat.bot.config.current
+    listed = chat.id.on_qq or chat.id in config.chats
+    return listed and chat.config(ProactiveSettings).enabled and config.serves(chat.id)
+
+
+def advance(chat: Chat, state: State, rules: Rules, now: float) -> Item | None:
+    """Take in new lines, settle the last opener and draw the wait. Returns what was settled."""
+    # The outbox first: what it calls sent is in the archive by then.
+    item = chat.bot.outbox.find(state.attempt.key) if state.attempt else None
+    catch_up(chat, state, rules, now)
+    timing.keep_time(state, rules, now)
+    if state.attempt and not (item and item.outcome == "pending"):
+        _settle(state, state.attempt, item, rules, now)
+        timing.keep_time(state, rules, now)
+    if state.nudges:
+        state.nudges = [nudge for nudge in state.nudges if now - nudge.time < STALE]
+    return None if state.attempt else item
+
+
+def _settle(state: State, attempt: Attempt, item: Item | None, rules: Rules, now: float) -> None:
+    """With no item, its process died while a model was being asked."""
+    state.attempt, state.attempts = None, state.attempts + 1
+    if item and item.outcome in ("sent", "unknown"):
+        if state.last_key != attempt.key:  # Its line was erased, or never archived.
+            state.count_opener(attempt.key, attempt.time, rules.day(attempt.time), "")
+        state.note_raised(attempt, rules.day(attempt.time))
+    elif state.cycle and state.cycle.started <= attempt.time:
+        if item and item.outcome == "dropped" and item.why != EXPIRED():
+            timing.put_off(state, state.cycle, rules, now)
+        else:
+            timing.back_off(state, state.cycle, rules, now)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    chat: str
+    verdict: Verdict
+    score: Score
+    # ISO, in the chat's zone.
+    next_allowed: str
+    unanswered: int
+
+    def as_text(self) -> str:
+        outcome = "SEND" if self.verdict.speak else f"SKIP ({self.verdict.reason})"
+        total, threshold = self.score.total, self.score.threshold
+        lines = [
+            f"  {each.name + ':':<9} {each.weight:.2f} * {each.value:.2f} = {each.points:.4f}"
+            for each in self.score.factors
+        ]
+        decision = f"[DECISION] total={total:.2f} threshold={threshold:.2f} => {outcome}"
+        return "\n".join([self.chat, decision, *lines])
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "chat": self.chat,
+            "action": "send" if self.verdict.speak else "skip",
+            "reason": self.verdict.reason,
+            "total": round(self.score.total, 4),
+            "threshold": self.score.threshold,
+            "factors": {
+                each.name: {"weight": each.weight, "value": round(each.value, 4)}
+                for each in self.score.factors
+            },
+            "next_allowed": self.next_allowed,
+            "unanswered": self.unanswered,
+        }
+
+
+def look(chat: Chat, state: State, rules: Rules, scene: Scene) -> Outlook:
+    advance(chat, state, rules, scene.now)
+    return Outlook(
+        str(chat),
+        judge(state, rules, scene),
+        score(state, rules, scene.now, has_news=has_news(state, scene)),
+        rules.local(state.next_allowed_time or 0).isoformat(timespec="seconds"),
+        state.unanswered_count,
+    )
