@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from qunyou.testing import ManualClock
+
 NAMES = ["NapCat.Onebot", "LLOneBot", "Lagrange.OneBot", "SnowLuma"]
 
 
@@ -57,6 +59,17 @@ def test_a_mention_that_a_stop_cut_short_is_answered_after_it(bot, group, model,
     assert group.new_messages() == ["好的"]
     model.release()
     assert group.new_messages() == []
+
+
+def test_a_gap_is_filled_though_our_clock_ran_ahead(bot, qq, group, clock):
+    qq.clock = ManualClock()
+    clock.advance(hours=2)
+    group.member("小林").says("一")
+    clock.advance(minutes=1)
+    bot.stop()
+    group.member("小林").says("二")
+    bot.start()
+    assert [line.text for line in bot.archived()] == ["一", "二"]
 
 
 def test_a_reply_whose_record_a_power_cut_took_is_not_made_again(bot, group, model):

@@ -94,7 +94,7 @@ class Listener(Conversations):
         self._filled = None
 
     def _fill_gap(self) -> None:
-        qq, began = self.qq, self.bot.now
+        qq, began = self.qq, self.qq.heard_until
         if qq.ready and self._filled != (current := (qq, qq.generation)):
             try:
                 refill(self.bot, qq, self.pipeline, self._presence.heard_until)
@@ -113,7 +113,7 @@ class Listener(Conversations):
         if self._filled != (qq, qq.generation):
             self._changed()
         elif qq.ready and self.pipeline.is_caught_up:
-            presence.heard_until = qq.last_heard
+            presence.heard_until = qq.heard_until
         if not (presence.beat and presence.beat <= now < presence.beat + PRESENCE_EVERY):
             self.bot.workers.submit("upkeep", "presence", self._publish, once=True)
 
