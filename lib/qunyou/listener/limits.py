@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from qunyou.errors import DamagedFile
-from qunyou.listener import reasons
 from qunyou.messages import ChatId, Role
+from qunyou.plugin import reasons
 from qunyou.plugin.bot import Bot
 from qunyou.plugin.ignoring import Ignored, ignored_file
 from qunyou.plugin.turn import Turn

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from qunyou.listener import notices, reasons
+from qunyou.listener import notices
 from qunyou.listener.dispatch import Found, dispatch, find_command
 from qunyou.listener.limits import Limits
 from qunyou.listener.turns import Turns
 from qunyou.masking import mask_secrets
 from qunyou.messages import ChatId, Event, Incoming, Message, Notice, Role, join_pieces
 from qunyou.outbound import Outgoing, Terms
+from qunyou.plugin import reasons
 from qunyou.plugin.bot import Bot
 from qunyou.plugin.chat import Chat
 from qunyou.plugin.turn import Turn, Wake, admitted

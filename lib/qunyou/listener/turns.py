@@ -7,13 +7,13 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from qunyou.clock import Timer
-from qunyou.listener import reasons
 from qunyou.listener.limits import Limits
 from qunyou.llm import BudgetSpent, ModelError
 from qunyou.messages import ChatId, Role
 from qunyou.outbound import Outgoing, Terms
 from qunyou.outbound.conditions import NOT_SERVED, RECALLED
 from qunyou.outbound.path import BLOCKED_WORD, NOTHING_TO_SAY
+from qunyou.plugin import reasons
 from qunyou.plugin.answering import compose
 from qunyou.plugin.bot import Bot
 from qunyou.plugin.chat import Chat
