@@ -19,7 +19,8 @@ _UNITS = {
     )
     for unit in units.split()
 }
-_PART = re.compile(rf"({NUMBER})?个?(半)?个?({'|'.join(_UNITS)})(半)?")
+UNIT = "|".join(_UNITS)
+_PART = re.compile(rf"({NUMBER})?个?(半)?个?({UNIT})(半)?")
 
 
 def parse_number(text: str) -> float:

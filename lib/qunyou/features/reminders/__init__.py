@@ -1,0 +1,5 @@
+"""Reminders that arrive on time, once, with no model."""
+
+from qunyou.plugin import Plugin
+
+plugin = Plugin("reminders", parts=["commands", "tools", "firing", "upkeep"])
