@@ -150,6 +150,15 @@ hermes:
   # Hermes 数据目录: Its data folder. Empty: `HERMES_HOME`, or `~/.hermes`.
   # home: ""
 
+# MCP 工具: Servers whose tools the model may use.
+mcp:
+  # 服务器: By name. Claude Desktop's `mcpServers` pastes in.
+  # servers: {}
+  # 连接超时（秒）: How long a server may take to start.
+  # connect_seconds: 30
+  # 调用超时（秒）: How long one call may take.
+  # call_seconds: 60
+
 # 主动聊天: Speaking first.
 proactive:
   # 主动找人聊天: Whether it speaks first.

@@ -1,0 +1,40 @@
+"""The state of each server, from any process."""
+
+from contextlib import closing, suppress
+
+from qunyou.errors import DamagedFile
+from qunyou.features.mcp.servers import Servers
+from qunyou.features.mcp.settings import McpSettings
+from qunyou.features.mcp.status import ServerStatus, names_for_model, published, publisher_lock
+from qunyou.plugin import Bot
+
+__all__ = ["ServerStatus", "names_for_model", "probe", "servers"]
+
+
+def servers(bot: Bot) -> list[ServerStatus]:
+    """Each server in the settings, as the running bot finds it. Connects to nothing."""
+    wanted, known = bot.settings.of(McpSettings).servers, []
+    if bot.start_turn:
+        known = bot.shared(Servers).statuses
+    elif wanted and publisher_lock(bot).is_held():
+        with suppress(DamagedFile):  # A cache, which is written anew at the next change.
+            known = published(bot).read().servers
+    live = {each.name: each for each in known if each.state != "off"}
+    return [
+        live[name]
+        if name in live and server.enabled
+        else ServerStatus(
+            name=name, transport=server.transport, state="stopped" if server.enabled else "off"
+        )
+        for name, server in wanted.items()
+    ]
+
+
+def probe(bot: Bot) -> list[ServerStatus]:
+    """Connect to each server once, and let go. Takes up to `mcp.connect_seconds`."""
+    with closing(Servers(bot, publish=False)) as trial:
+        trial.settle()
+    return [
+        each.model_copy(update={"state": "failed"}) if each.error else each
+        for each in trial.statuses
+    ]

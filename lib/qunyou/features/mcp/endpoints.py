@@ -1,0 +1,51 @@
+"""What it takes to reach a server, with its variables filled in. A change means reconnecting."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+from qunyou.features.mcp.settings import McpServer, Transport
+from qunyou.masking import add_secrets
+from qunyou.plugin import Bot
+from qunyou.settings.loading import SECRET_NAME
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    transport: Transport
+    command: str
+    cwd: Path
+    args: list[str] = field(repr=False)
+    env: dict[str, str] = field(repr=False)
+    url: str = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    # Variables that it names and that aren't set.
+    missing: list[str]
+
+
+def endpoint_of(bot: Bot, server: McpServer) -> Endpoint:
+    variables, missing = bot.config.current.env, []
+
+    def value_of(found: re.Match[str]) -> str:
+        if found[1] not in variables:
+            missing.append(found[1])
+        elif SECRET_NAME.search(found[1]):
+            add_secrets([variables[found[1]]])
+        return variables.get(found[1], "")
+
+    def filled(text: str) -> str:
+        return _VARIABLE.sub(value_of, text)
+
+    env = {name: filled(value) for name, value in server.env.items()}
+    headers = {name: filled(value) for name, value in server.headers.items()}
+    url = filled(server.url)
+    # A server that rejects `Bearer TOKEN` quotes the token alone.
+    add_secrets(word for value in headers.values() for word in value.split()[1:])
+    add_secrets([*env.values(), *headers.values()])
+    query = parse_qsl(urlsplit(url).query)
+    add_secrets(value for name, value in query if SECRET_NAME.search(name))
+    args, cwd = list(map(filled, server.args)), bot.home.resolve(server.cwd)
+    return Endpoint(server.transport, filled(server.command), cwd, args, env, url, headers, missing)
