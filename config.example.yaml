@@ -159,6 +159,19 @@ mcp:
   # 调用超时（秒）: How long one call may take.
   # call_seconds: 60
 
+# 记忆: What the bot learns from a chat, and when.
+memory:
+  # 启用记忆: Learn and recall. What is said while it is off is never learnt.
+  # enabled: true
+  # 从哪些消息学: `interactions`: exchanges with the bot, and what they quote. `all`: every line. `auto`: `all` in smart mode, else `interactions`.
+  # material: "auto"
+  # 每天整理的时间: When the daily pass falls due.
+  # daily_at: "04:00"
+  # 聊完就整理: Also learn once a conversation has been quiet for 10 minutes.
+  # live: true
+  # 自然遗忘: Let the group's entries over 3 days old go by chance, day by day.
+  # fade: false
+
 # 主动聊天: Speaking first.
 proactive:
   # 主动找人聊天: Whether it speaks first.

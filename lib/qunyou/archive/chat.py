@@ -14,6 +14,7 @@ from typing import Any
 from qunyou.archive.forgotten import Erasure, Forgotten
 from qunyou.archive.imports import FIRST_IMPORTED_SEQ, Imports, is_imported
 from qunyou.archive.numbered import messages_after, messages_in
+from qunyou.archive.quotations import Quotations
 from qunyou.archive.tail import TAIL_MESSAGES, Tail
 from qunyou.clock import Clock
 from qunyou.messages import ChatId, Message
@@ -191,12 +192,33 @@ class ChatArchive:
         return [Log(path) for path in sorted(self.logs.folder.rglob("*.jsonl"))]
 
     def covered_by(self, erasure: Erasure) -> list[int]:
-        needle = _needle(erasure.user).strip(b'"')
-        entries = (entry for log in self.files() for entry in log.backwards(needle))
-        return [each.seq for each in messages_in(entries, self.logs.folder) if erasure.covers(each)]
+        """Their lines and the replies to them, and the bot's other lines that may repeat them."""
+
+        def stored(needle: bytes) -> Iterator[Message]:
+            entries = (entry for log in self.files() for entry in log.backwards(needle))
+            return (m for m in messages_in(entries, self.logs.folder) if m.time <= erasure.time)
+
+        if self.chat == ChatId("private", erasure.user):
+            return [each.seq for each in stored(b"")]
+        seqs, quotations, first = set(), Quotations(), erasure.time
+        for message in filter(erasure.covers, stored(_needle(erasure.user).strip(b'"'))):
+            seqs.add(message.seq)
+            first = min(first, message.time)
+            if message.user == erasure.user:
+                quotations.add(message)
+        for line in stored(b'"from_bot"') if seqs else ():
+            # A command's reply may list what was learnt from them, in other words.
+            listing = line.kind == "command" and line.time >= first
+            if line.from_bot and (listing or quotations.are_in(line)):
+                seqs.add(line.seq)
+        return sorted(seqs)
 
     def erase(self, erasure: Erasure) -> None:
+        listed = set(erasure.seqs.get(str(self.chat), ()))
+
         def keep(entry: dict[str, Any]) -> dict[str, Any] | None:
+            if isinstance(seq := entry.get("seq"), int) and seq in listed:
+                return None
             theirs = erasure.user in (str(entry.get("user")), str(entry.get("to_user")))
             read = list(messages_in([entry], self.logs.folder)) if theirs else []
             return None if theirs and all(map(erasure.covers, read)) else entry

@@ -17,7 +17,7 @@ from qunyou.llm import Purpose
 from qunyou.messages import ChatId, Message, Role
 from qunyou.networks import Member, Network
 from qunyou.outbound import Item, Outgoing, Terms, attachments
-from qunyou.plugin.services import STOCK_LINES, NudgeAnswer, Nudges, Personas
+from qunyou.plugin.services import STOCK_LINES, Memories, NudgeAnswer, Nudges, Personas
 from qunyou.plugin.turn import Turn, Wake
 from qunyou.settings import Section, Settings
 from qunyou.settings.models import ChatRole
@@ -88,7 +88,8 @@ class Chat:
 
     def recent(self, count: int = 20) -> list[Message]:
         """The last lines of talk, oldest first, from among the last 200 messages."""
-        return [message for message in self.archive.recent() if message.is_talk][-count:]
+        talk = [message for message in self.archive.recent() if message.is_talk]
+        return self.bot.find(Memories).shown(talk)[-count:]
 
     def note(self, text: str, *, to_user: str = "") -> None:
         """Put a line in the history for later turns to see, without sending it."""

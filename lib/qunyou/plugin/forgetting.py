@@ -10,12 +10,21 @@ WAIT_SECONDS = 600
 
 
 def forget_person(bot: Bot, user: str, chat: ChatId | None = None) -> Erasure:
-    """The request is stored first: from then on nothing older of theirs can come back."""
+    carry_out(bot, erasure := request_erasure(bot, user, chat))
+    return erasure
+
+
+def request_erasure(bot: Bot, user: str, chat: ChatId | None = None) -> Erasure:
+    """Store the request. From then on, nothing older of theirs can come back."""
     erasure = Erasure(user=user, chat=str(chat or ""), time=bot.clock.now())
     bot.archive.forgotten.save(erasure)
+    return erasure
+
+
+def carry_out(bot: Bot, erasure: Erasure) -> None:
+    """If it raises, the request stays open, and `finish_forgetting` tries again."""
     with bot.store.lock("forgetting").held(WAIT_SECONDS):
         _carry_out(bot, erasure)
-    return erasure
 
 
 def finish_forgetting(bot: Bot) -> None:

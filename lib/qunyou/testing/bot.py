@@ -66,6 +66,7 @@ class TestBot:
             models={"chat": {"url": model.url, "model": "chat"}},
             reply={"typing": False, "merge_seconds": 0},
             limits=dict.fromkeys(limits, 0),
+            memory={"live": False},  # Or moving the clock would use up scripted answers.
             chats={f"group:{GROUP}": {}},
         )
 

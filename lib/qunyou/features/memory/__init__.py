@@ -1,0 +1,10 @@
+"""What the bot remembers of each chat, and members' rights over it."""
+
+from qunyou.features.memory.settings import MemorySettings
+from qunyou.plugin import Plugin
+
+plugin = Plugin(
+    "memory",
+    settings=MemorySettings,
+    parts=["hooks", "commands", "privacy", "tools", "services", "jobs", "cli", "upkeep"],
+)

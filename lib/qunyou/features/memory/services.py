@@ -1,0 +1,65 @@
+"""Memory for the other features. The tick loads this, so it imports the rest only when needed."""
+
+from collections.abc import Callable, Sequence
+
+from qunyou.errors import DamagedFile
+from qunyou.features.memory import plugin
+from qunyou.features.memory.settings import MemorySettings
+from qunyou.features.memory.unrecorded import Unrecorded
+from qunyou.plugin import Bot, Chat, Message
+from qunyou.plugin.services import FollowUp, Memories
+
+
+@plugin.provides
+class MemoryFiles(Memories):
+    """A damaged file is reported, and counts as empty: only memory stops."""
+
+    def __init__(self, bot: Bot) -> None:
+        super().__init__(bot)
+        self._unrecorded = bot.shared(Unrecorded)
+
+    def follow_ups(self, chat: Chat) -> list[FollowUp]:
+        if not has_memory(chat):
+            return []
+        from qunyou.features.memory.promises import follow_ups
+
+        try:
+            return follow_ups(chat)
+        except DamagedFile as damage:
+            self.bot.failed("memory", damage)
+            return []
+
+    def recall(self, chat: Chat, about: str, users: Sequence[str] = ()) -> str:
+        if not has_memory(chat):
+            return ""
+        from qunyou.features.memory.recall import recall
+
+        try:
+            return recall(chat, about, users)
+        except DamagedFile as damage:
+            self.bot.failed("memory", damage)
+            return ""
+
+    def shown(self, messages: list[Message]) -> list[Message]:
+        if not (users := self._unrecorded.users):
+            return messages
+        return [each for each in messages if each.addressed or each.user not in users]
+
+    def estimate_learning(self, chat: Chat) -> str:
+        from qunyou.features.memory.imports import estimate
+
+        return estimate(chat)
+
+    def learn_imports(self, chat: Chat, progress: Callable[[float], None]) -> str:
+        from qunyou.features.memory.imports import learn
+
+        return learn(chat, progress)
+
+
+class _Place:
+    def __init__(self, chat: Chat) -> None:
+        self.path = chat.bot.store.root / f"chats/{chat.id.folder}/memory.md"
+
+
+def has_memory(chat: Chat) -> bool:
+    return chat.config(MemorySettings).enabled and chat.local(_Place).path.exists()

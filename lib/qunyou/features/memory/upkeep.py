@@ -1,0 +1,56 @@
+from collections.abc import Iterator
+
+from qunyou.errors import DamagedFile
+from qunyou.features.memory import plugin
+from qunyou.features.memory.file import MemoryFile
+from qunyou.features.memory.progress import progress_file
+from qunyou.features.memory.unrecorded import Unrecorded
+from qunyou.plugin import Bot, Chat, Erasure, Finding
+
+MOST_PROBLEMS = 5
+
+
+@plugin.check
+def memories_can_be_read(bot: Bot, online: bool) -> Iterator[Finding]:
+    entries = 0
+    for chat in map(bot.chat, bot.archive.chats()):
+        try:
+            entries += sum(1 for _ in chat.local(MemoryFile).current())
+            yield from _doubts(chat)
+        except DamagedFile as damage:
+            remedy = f"Mend it, or see: qunyou memory history --chat {chat}"
+            yield Finding(f"memory of {chat}", "failure", str(damage), remedy)
+    try:
+        bot.shared(Unrecorded).file.read()
+    except DamagedFile as damage:
+        yield Finding("memory", "failure", str(damage), "Mend it, keeping every number.")
+    else:
+        yield Finding("memory", "ok", f"{entries:,} entries")
+
+
+def _doubts(chat: Chat) -> Iterator[Finding]:
+    file, subject = chat.local(MemoryFile), f"memory of {chat}"
+    for problem in file.read().problems[:MOST_PROBLEMS]:
+        yield Finding(subject, "warning", problem, f"Edit {file.path}.")
+    if refused := progress_file(chat).read().set_aside:
+        detail = f"the provider refused {len(refused)} messages, which were not learnt from"
+        yield Finding(subject, "ok", detail)
+
+
+@plugin.forget
+def forget_facts(bot: Bot, erasure: Erasure) -> None:
+    """Reading and writing both leave out what a stored request covers, so a rewrite does it."""
+    damage: DamagedFile | None = None
+    for chat in map(bot.chat, filter(erasure.reaches, bot.archive.chats())):
+        file = chat.local(MemoryFile)
+        if file.path.exists() or file.revisions.folder.exists() or file.temporary.exists():
+            try:
+                with file.locked():
+                    before = file.read()
+                    if before.is_tainted:
+                        file.write(before, before.memory)
+                    file.scrub_revisions()
+            except DamagedFile as error:  # The other chats still forget.
+                damage = error
+    if damage:
+        raise damage
