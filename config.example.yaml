@@ -143,6 +143,21 @@ tools:
   # 停用的工具: Names or patterns to leave out even so.
   # disabled: []
 
+# 告警: Where alerts go besides QQ, so that they arrive when QQ is down.
+alerts:
+  # ntfy 主题地址: A topic: `https://ntfy.sh/TOPIC`.
+  # ntfy: ""
+  # ntfy 令牌: The access token of a protected topic.
+  # ntfy_token: ""
+  # Bark 地址: A device: `https://api.day.app/DEVICE_KEY`.
+  # bark: ""
+  # Webhook 地址: A WeCom, DingTalk or Feishu robot; any other address is posted `{title, text}`.
+  # webhook: ""
+  # Hermes 目标: A Hermes target, such as `telegram:12345`.
+  # hermes: ""
+  # 掉线多久后告警（分钟）: How long QQ may be offline, or the listener dead, before an alert.
+  # after_minutes: 10
+
 # Hermes 投递: Hermes Agent, which delivers to `hermes:` chats.
 hermes:
   # hermes 程序路径: The path of the `hermes` program. Empty: the one on PATH, or in `~/.local/bin`.

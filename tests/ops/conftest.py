@@ -4,6 +4,8 @@ import io
 import json
 import logging
 import os
+import socket
+import subprocess
 from dataclasses import dataclass
 
 import pytest
@@ -28,6 +30,43 @@ class Keyboard(io.StringIO):
         return True
 
 
+@pytest.fixture(autouse=True)
+def dns(monkeypatch):
+    """The address that every outside name has. It is only ever looked up: none can be reached."""
+    answer, look_up, connect = {"address": "192.0.2.1"}, socket.getaddrinfo, socket.socket.connect
+
+    def resolve(host, port, *more, **options):
+        if host in ("127.0.0.1", "localhost"):
+            return look_up(host, port, *more, **options)
+        if not answer["address"]:
+            raise socket.gaierror("no such name")
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (answer["address"], port))]
+
+    def only_loopback(self, address):
+        if address[0] not in ("127.0.0.1", "::1"):
+            raise ConnectionRefusedError("tests stay on loopback")
+        return connect(self, address)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    monkeypatch.setattr(socket.socket, "connect", only_loopback)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    return answer
+
+
+@pytest.fixture(autouse=True)
+def crontab(monkeypatch):
+    """In place of the user's own."""
+    table = {"text": b""}
+
+    def program(argument, text=""):
+        table["text"] = text.encode() if argument == "-" else table["text"]
+        return subprocess.CompletedProcess([], 0, table["text"], b"")
+
+    monkeypatch.setattr("qunyou.ops.cron._crontab", program)
+    return table
+
+
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     """The same folder as the `bot` fixture's."""
@@ -37,9 +76,10 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def qunyou(home, capsys, monkeypatch):
+def qunyou(home, capsys, monkeypatch, clock):
     """Runs a verb. With `typed`, on a terminal where those lines are typed."""
     handlers = logging.root.handlers[:]
+    monkeypatch.setattr("qunyou.assembly.Clock", lambda: clock)
 
     def invoke(*arguments, typed=None, piped="", at=home):
         lines = Keyboard("".join(f"{line}\n" for line in typed or ()))

@@ -155,7 +155,7 @@ def test_wrong_flags_get_one_line(qunyou, flags, words, monkeypatch):
 
 def test_any_value_survives_the_env_file(tmp_path):
     home = Home(tmp_path)
-    printable = st.text(min_size=1).filter(lambda text: text.isprintable() and text == text.strip())
+    printable = st.text("ab1 '\"\\#=${}密n", min_size=1).map(str.strip).filter(bool)
 
     @settings(derandomize=True, deadline=None, database=None, max_examples=60)
     @given(printable, printable)

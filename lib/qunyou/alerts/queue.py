@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, Field
 from qunyou.clock import Clock
 from qunyou.errors import QunyouError
 from qunyou.masking import mask_secrets
-from qunyou.store import Record, Store
+from qunyou.store import Record, Stamp, Store, stamp
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,17 @@ class Alerts:
     """Never raises: when the disk can't hold the queue, memory does until it can."""
 
     def __init__(self, store: Store, clock: Clock, *, read_only: bool = False) -> None:
-        self._document = store.document("alerts.json", _Queue)
+        self.document = store.document("alerts.json", _Queue)
         self._clock = clock
         self._read_only = read_only
         self._guard = threading.RLock()
         self._unsaved: _Queue | None = None
+        self._stored: tuple[Stamp, _Queue] = None, _Queue()
+
+    @property
+    def is_saved(self) -> bool:
+        """False while the disk can't take the queue, and other processes don't see it."""
+        return self._unsaved is None
 
     def open(self, key: str, text: str) -> None:
         """Start an incident, unless it is open already."""
@@ -93,9 +99,12 @@ class Alerts:
         return alert
 
     def _read(self) -> _Queue:
-        with contextlib.suppress(QunyouError):
-            return self._unsaved or self._document.read()
-        return _Queue()
+        if (current := stamp(self.document.path)) != self._stored[0]:
+            try:
+                self._stored = current, self.document.read()
+            except QunyouError:
+                self._stored = current, _Queue()
+        return self._unsaved or self._stored[1]
 
     @contextlib.contextmanager
     def _edit(self) -> Iterator[_Queue]:
@@ -103,8 +112,8 @@ class Alerts:
             queue, fault = self._unsaved or _Queue(), None
             try:
                 if not self._read_only:
-                    locked.enter_context(self._document.lock.held())
-                    stored = self._document.read()
+                    locked.enter_context(self.document.lock.held())
+                    stored = self.document.read()
                     queue = _joined(stored, queue)
             except QunyouError as error:
                 fault = error
@@ -113,7 +122,8 @@ class Alerts:
             yield queue
             try:
                 if not (fault or self._read_only) and queue != stored:
-                    self._document.write(queue)
+                    self.document.write(queue)
+                    self._stored = stamp(self.document.path), queue
             except QunyouError as error:
                 fault = error
             if fault and not self._unsaved:

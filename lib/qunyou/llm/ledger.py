@@ -40,7 +40,7 @@ class Usage:
         return round(tokens / 1e6 + prices.call, 8)
 
 
-def _amount(entry: Entry, key: str) -> float:
+def amount(entry: Entry, key: str) -> float:
     value = entry.get(key)
     return value if isinstance(value, int | float) and value > 0 else 0
 
@@ -67,10 +67,10 @@ class Tally:
             self.turns[str(entry.get("user"))] += 1
 
     def _count(self, entry: Entry, sign: int) -> None:
-        self.tokens += sign * _amount(entry, "charged")
-        self.chat_tokens[str(entry.get("chat"))] += sign * _amount(entry, "charged")
-        self.yuan += sign * _amount(entry, "yuan")
-        self.images += sign * _amount(entry, "images")
+        self.tokens += sign * amount(entry, "charged")
+        self.chat_tokens[str(entry.get("chat"))] += sign * amount(entry, "charged")
+        self.yuan += sign * amount(entry, "yuan")
+        self.images += sign * amount(entry, "images")
 
 
 class Ledger:

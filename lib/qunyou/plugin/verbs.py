@@ -51,6 +51,10 @@ def iso_time(text: str) -> datetime:
     return time
 
 
+def _as_text(value: object) -> str:
+    return value.isoformat() if isinstance(value, datetime) else str(value)
+
+
 JSON = flag("--json", "print JSON")
 YES = flag("--yes", "don't ask first")
 DRY_RUN = flag("--dry-run", "show what would happen; change no file, call no model, send nothing")
@@ -78,7 +82,7 @@ class Invocation:
     def report(self, text: str, data: object = None) -> None:
         """Print a result: `data` as one line of JSON if `--json` was given, else `text`."""
         if getattr(self.args, "json", False):
-            text = json.dumps(data, ensure_ascii=False, default=str)
+            text = json.dumps(data, ensure_ascii=False, default=_as_text)
         if text:
             print(mask_secrets(text), flush=True)
 

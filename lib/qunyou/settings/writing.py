@@ -31,7 +31,7 @@ def write_settings(
             changes = changes(load_config(home, catalog))
         before = read_text(home.config)
         parse_yaml(before, str(home.config))
-        after = _edited(before, changes)
+        after = edited(before, changes)
         load_config(home, catalog, parse_yaml(after, str(home.config)))
         if after == before:
             return
@@ -41,7 +41,7 @@ def write_settings(
         write_atomic(home.config.resolve(), after.encode())
 
 
-def _edited(text: str, changes: Changes) -> str:
+def edited(text: str, changes: Changes) -> str:
     from ruamel.yaml import YAML
 
     editor = YAML()

@@ -8,12 +8,9 @@ from qunyou.features.health import plugin
 from qunyou.networks import NetworkError
 from qunyou.outbound import Outgoing, Terms
 from qunyou.plugin import Bot, ChatId
-from qunyou.plugin.bot import DISK_INCIDENT
-from qunyou.store import write_atomic
 
 ROUTE = "qq"
 LIFETIME = timedelta(hours=1)
-ROOM_BYTES = 2**20
 
 
 @plugin.every(2)
@@ -30,13 +27,3 @@ def tell_owners(bot: Bot) -> None:
                 with contextlib.suppress(NetworkError):
                     bot.outbound.send_unrecorded(chat, alert.text)
         bot.alerts.delivered(alert, ROUTE)
-
-
-@plugin.every(60)
-def notice_free_disk(bot: Bot) -> None:
-    if DISK_INCIDENT in bot.alerts.incidents():
-        probe = bot.store.root / "disk-probe"
-        with contextlib.suppress(WriteFailed), bot.store.lock(probe.name).held():
-            write_atomic(probe, bytes(ROOM_BYTES))
-            probe.unlink()
-            bot.alerts.close(DISK_INCIDENT, "磁盘又能写了。")

@@ -1,0 +1,103 @@
+"""Noticing trouble that raises no error: a dead listener, QQ offline, a disk that is filling."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import get_args
+
+from qunyou.durations import spoken_duration
+from qunyou.errors import WriteFailed
+from qunyou.features.health.settings import AlertSettings
+from qunyou.llm import Target
+from qunyou.llm.targets import targets_for
+from qunyou.networks.presence import Presence, listener_runs, presence_file
+from qunyou.plugin import Bot
+from qunyou.plugin.bot import DISK_INCIDENT
+from qunyou.settings.models import ModelRole
+from qunyou.store import write_atomic
+from qunyou.web import MEGABYTE
+
+LISTENER, QQ = "listener", "qq"
+# Said while the queue can still be written, so that it is said once.
+LOW_DISK_BYTES = 50 * MEGABYTE
+ROLES: list[ModelRole] = [role for kind in get_args(ModelRole) for role in get_args(kind)]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    incident: str
+    is_open: bool
+    text: str
+
+
+def judge(
+    presence: Presence, *, running: bool, now: datetime, patience: timedelta
+) -> Iterator[Verdict]:
+    """With too little to go on, an incident stays as it is."""
+    if presence.beat is None:
+        return
+    if (quiet := now - presence.beat) >= patience:
+        how = "卡住了" if running else "停了" if presence.stopped else "意外退出了"
+        text = f"监听进程{how}，已经 {_minutes(quiet)}没有动静。请到服务器上重新启动它。"
+        yield Verdict(LISTENER, True, text)
+    elif running:
+        yield Verdict(LISTENER, False, "监听进程又在运行了。")
+        if not presence.problem:
+            yield Verdict(QQ, False, "QQ 恢复在线了。")
+        elif (down := now - (presence.problem_since or now)) >= patience:
+            yield Verdict(QQ, True, f"QQ 已经 {_minutes(down)}用不了：{presence.problem}")
+
+
+def watch(bot: Bot) -> None:
+    _watch_disk(bot)
+    _drop_replaced_models(bot)
+    if bot.settings.onebot.transport is None:
+        for incident in (LISTENER, QQ):
+            bot.alerts.close(incident, "QQ 连接的设置已经去掉，不再盯着它了。")
+        return
+    presence, now = presence_file(bot.store).read(), bot.clock.now()
+    running = "private" in bot.routes or listener_runs(bot.store)
+    # The listener knows that it is alive; and on a full disk it can't say so to others.
+    if running and ("private" in bot.routes or DISK_INCIDENT in bot.alerts.incidents()):
+        presence.beat = now
+    patience = timedelta(minutes=bot.settings.of(AlertSettings).after_minutes)
+    for verdict in judge(presence, running=running, now=now, patience=patience):
+        (bot.alerts.open if verdict.is_open else bot.alerts.close)(verdict.incident, verdict.text)
+
+
+def endpoints(bot: Bot) -> Iterator[tuple[ModelRole, Target]]:
+    """Every endpoint that some role uses, in any chat, fallbacks included."""
+    config = bot.config.current
+    for models in {
+        id(s.models): s.models for s in (config.general, *config.chats.values())
+    }.values():
+        for role in ROLES:
+            yield from ((role, target) for target in targets_for(models, role, config.env))
+
+
+def _watch_disk(bot: Bot) -> None:
+    free = shutil.disk_usage(bot.store.root).free
+    if free < LOW_DISK_BYTES:
+        bot.alerts.open(
+            DISK_INCIDENT, f"磁盘快满了，只剩 {free // MEGABYTE} MB。请清理出一些空间。"
+        )
+    elif free > 2 * LOW_DISK_BYTES and DISK_INCIDENT in bot.alerts.incidents():
+        probe = bot.store.root / "disk-probe"
+        with contextlib.suppress(WriteFailed), bot.store.lock(probe.name).held():
+            write_atomic(probe, bytes(MEGABYTE))
+            probe.unlink()
+            bot.alerts.close(DISK_INCIDENT, "磁盘又能写了。")
+
+
+def _drop_replaced_models(bot: Bot) -> None:
+    """A model's incident ends with its next good answer, which a replaced one never gives."""
+    if failing := {key for key in bot.alerts.incidents() if key.startswith("model:")}:
+        in_use = {f"model:{target.host}:{target.model}" for _, target in endpoints(bot)}
+        for key in failing - in_use:
+            bot.alerts.close(key, "之前出问题的模型已经换掉了。")
+
+
+def _minutes(length: timedelta) -> str:
+    return spoken_duration(timedelta(minutes=length // timedelta(minutes=1)))

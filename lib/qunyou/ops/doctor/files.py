@@ -1,0 +1,131 @@
+"""Checks of the home's files. None needs the settings."""
+
+import json
+import os
+import shlex
+import shutil
+import stat
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from qunyou.alerts import Alerts
+from qunyou.archive.forgotten import Forgotten
+from qunyou.clock import Clock
+from qunyou.errors import DamagedFile
+from qunyou.features.health.api import LOW_DISK_BYTES
+from qunyou.home import Home
+from qunyou.jobs import last_runs
+from qunyou.networks.presence import presence_file
+from qunyou.ops.doctor.findings import fault
+from qunyou.outbound import Outbox
+from qunyou.plugin import Finding
+from qunyou.store import DailyLogs, Store
+from qunyou.web import MEGABYTE
+
+MOST_NAMED = 20
+TIGHT_DISK_BYTES = 1024 * MEGABYTE
+
+
+def permissions(home: Home) -> Iterator[Finding]:
+    faults = list(islice(_permission_faults(home), MOST_NAMED))
+    yield from faults or [Finding("permissions", "ok", "the home is private, and writable")]
+
+
+def _permission_faults(home: Home) -> Iterator[Finding]:
+    def failure(detail: str, remedy: str) -> Finding:
+        return Finding("permissions", "failure", detail, remedy)
+
+    for path in (home.root, *_state_paths(home)):
+        if not os.access(path, os.R_OK | os.W_OK) and path.exists():
+            remedy = f"Run: sudo chown -R $USER {_quoted(path)}; chmod -R u+rw {_quoted(path)}"
+            detail = f"{path} can't be written, as happens after a run with sudo"
+            yield failure(detail, remedy if os.name != "nt" else "Clear its read-only mark.")
+    for path, mode in ((home.env, 600), (home.state, 700)):
+        others = stat.S_IRWXG | stat.S_IRWXO
+        if sys.platform != "win32" and path.exists() and path.stat().st_mode & others:
+            detail = f"other users of this machine can read {path}"
+            yield Finding("permissions", "warning", detail, f"Run: chmod {mode} {_quoted(path)}")
+
+
+def state_files(home: Home) -> Iterator[Finding]:
+    store, paths = Store(home.state), list(_state_paths(home))
+    damaged: dict[Path, DamagedFile] = {}
+    outbox = Outbox(store)
+    readers = [
+        presence_file(store).read,
+        last_runs(store).read,
+        Forgotten(store).requests,
+        Alerts(store, Clock(), read_only=True).document.read,
+    ]
+    for read in readers:
+        try:
+            read()
+        except DamagedFile as damage:
+            damaged[damage.path] = damage
+    waiting = set(outbox.waiting_files())
+    documents = [path for path in paths if path.suffix == ".json" or path in waiting]
+    for path in documents:
+        try:
+            outbox.read(path) if path in waiting else _parse(path)
+        except DamagedFile as damage:
+            damaged.setdefault(path, damage)
+    yield from (fault("state", damage) for damage in islice(damaged.values(), MOST_NAMED))
+    if len(damaged) > MOST_NAMED:
+        detail = f"{len(damaged) - MOST_NAMED} more files are damaged"
+        yield Finding("state", "failure", detail, "Check the disk, and restore a backup.")
+    # Only each folder's newest log: the work must not grow with the archive.
+    for folder in sorted({path.parent for path in paths if path.suffix == ".jsonl"}):
+        logs = DailyLogs(folder)
+        for log in map(logs.on, logs.days()[-1:]):
+            if line := _torn_line(log.path):
+                detail = f"line {line} of {log.path} is torn or foreign, and is skipped"
+                yield Finding("state", "warning", detail, "You may delete that line.")
+    if not damaged:
+        yield Finding("state", "ok", f"{len(documents):,} documents can be read")
+
+
+def disk(home: Home) -> Iterator[Finding]:
+    folder = next(path for path in (home.state, *home.state.parents) if path.exists())
+    free = shutil.disk_usage(folder).free
+    detail = f"{free // MEGABYTE:,} MB are free"
+    if free >= TIGHT_DISK_BYTES:
+        yield Finding("disk", "ok", detail)
+    else:
+        remedy = "Free some space: `qunyou cleanup` and archive.keep_days help."
+        yield Finding("disk", "failure" if free < LOW_DISK_BYTES else "warning", detail, remedy)
+
+
+def _state_paths(home: Home) -> Iterator[Path]:
+    """Each folder and file, but for what is in the cache."""
+    yield home.state
+    for folder, folders, names in os.walk(home.state):
+        yield from (Path(folder, name) for name in sorted([*folders, *names]))
+        if Path(folder) == home.state and "cache" in folders:
+            folders.remove("cache")
+
+
+def _parse(path: Path) -> None:
+    try:
+        json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return  # The bot has just moved it.
+    except (ValueError, RecursionError, OSError) as error:
+        raise DamagedFile(path, str(error)) from error
+
+
+def _torn_line(path: Path) -> int:
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                # A last line with no ending may be an append in progress.
+                if line.strip() and line.endswith(b"\n") and not isinstance(json.loads(line), dict):
+                    return number
+            except (ValueError, RecursionError):
+                return number
+    return 0
+
+
+def _quoted(path: Path) -> str:
+    return shlex.quote(str(path))

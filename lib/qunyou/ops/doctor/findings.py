@@ -1,0 +1,17 @@
+"""An expected failure as a finding."""
+
+import re
+from typing import Literal
+
+from qunyou.plugin import Finding
+
+# The first full stop that isn't inside brackets, where an outside service may be quoted.
+_REMEDY_STARTS = re.compile(r"\. (?=[A-Z])(?![^(]*\))")
+
+
+def fault(
+    subject: str, error: object, level: Literal["warning", "failure"] = "failure", remedy: str = ""
+) -> Finding:
+    """Our errors say what happened, then the remedy. `remedy` is for one that has none."""
+    detail, *rest = _REMEDY_STARTS.split(str(error), maxsplit=1)
+    return Finding(subject, level, detail, rest[0] if rest else remedy)

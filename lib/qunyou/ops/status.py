@@ -1,0 +1,134 @@
+"""How the bot is doing, from its files alone."""
+
+import contextlib
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from qunyou.errors import DamagedFile
+from qunyou.features.health.api import Total, spending
+from qunyou.jobs import JOBS, last_runs
+from qunyou.llm import Purpose
+from qunyou.networks.presence import NOT_RUNNING, Presence, listener_runs, presence_file
+from qunyou.plugin import Bot
+from qunyou.store import stamp
+
+# The listener gives a sign of life every minute.
+STUCK_AFTER = timedelta(minutes=5)
+JOB_GRACE = timedelta(minutes=15)
+SCHEDULE = "Run `qunyou cron install`, or start the listener with --with-jobs."
+
+
+@dataclass(frozen=True)
+class ListenerStatus:
+    # False where no OneBot is set, and so none is needed.
+    needed: bool
+    running: bool
+    pid: int | None
+    started: datetime | None
+    last_seen: datetime | None
+    qq_online: bool
+    account: str
+    implementation: str
+    # With its remedy; empty when all is well.
+    problem: str
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    name: str
+    last_run: datetime | None
+    error: str
+    overdue: bool
+
+
+@dataclass(frozen=True)
+class OutboxStatus:
+    waiting: int
+    oldest: datetime | None
+    # Of those that were finished in the last 24 hours.
+    sent: int
+    failed: int
+    unknown: int
+
+
+@dataclass(frozen=True)
+class Status:
+    well: bool
+    problems: list[str]
+    listener: ListenerStatus
+    jobs: list[JobStatus]
+    outbox: OutboxStatus
+    today: Total
+    daily_tokens: int
+    # The text of each open incident, in Chinese, as the owner was told.
+    incidents: dict[str, str]
+
+
+def status(bot: Bot) -> Status:
+    listener, problems = listener_status(bot), []
+    problems += [listener.problem] if listener.problem else []
+    try:
+        jobs = job_statuses(bot, listener)
+    except DamagedFile as damage:
+        jobs = []
+        problems.append(str(damage))
+    for job in jobs:
+        problems += [f"the {job.name} job failed: {job.error}"] if job.error else []
+    if overdue := [job.name for job in jobs if job.overdue]:
+        problems.append(f"jobs are overdue: {', '.join(overdue)}. {SCHEDULE}")
+    if not bot.models.can_spend(Purpose(standing="member")):
+        problems.append("today's budget is spent. Raise it under `budget`, or wait for midnight.")
+    incidents = {key: alert.text for key, alert in bot.alerts.incidents().items()}
+    # The others were just looked at afresh.
+    seen = ("listener", "qq", "job:")
+    problems += [text for key, text in incidents.items() if not key.startswith(seen)]
+    today, cap = spending(bot).today, bot.settings.budget.daily_tokens
+    return Status(not problems, problems, listener, jobs, _outbox(bot), today, cap, incidents)
+
+
+def listener_status(bot: Bot) -> ListenerStatus:
+    needed, running = bot.settings.onebot.transport is not None, listener_runs(bot.store)
+    try:
+        presence = presence_file(bot.store).read()
+        problem = presence.problem if running else NOT_RUNNING if needed else ""
+    except DamagedFile as damage:
+        presence, problem = Presence(), str(damage)
+    if running and presence.beat and bot.now - presence.beat > STUCK_AFTER:
+        problem = f"the listener (process {presence.pid}) gives no sign of life. Restart it."
+    return ListenerStatus(
+        needed=needed,
+        running=running,
+        pid=presence.pid if running else None,
+        started=presence.started if running else None,
+        last_seen=presence.beat,
+        qq_online=running and presence.online and not problem,
+        account=presence.self_id,
+        implementation=presence.implementation,
+        problem=problem,
+    )
+
+
+def job_statuses(bot: Bot, listener: ListenerStatus) -> list[JobStatus]:
+    runs, now, found = last_runs(bot.store).read().jobs, bot.now, []
+    # A bot that only chats in a terminal needs none.
+    needed = listener.running or any(chat.kind == "hermes" for chat in bot.config.current.chats)
+    for job in JOBS:
+        last = runs.get(job.name)
+        time, error = (last.time, last.error) if last else (None, "")
+        since = max(filter(None, (time, listener.started)), default=now)
+        overdue = needed and now - since > timedelta(minutes=job.minutes) + JOB_GRACE
+        found.append(JobStatus(job.name, time, error, overdue))
+    return found
+
+
+def _outbox(bot: Bot) -> OutboxStatus:
+    outbox, since = bot.outbox, bot.now - timedelta(days=1)
+    waiting, outcomes = [item.created for item in outbox.items()], Counter[str]()
+    for path in outbox.done_folder.glob("*.jsonl"):
+        _, written_ns, _ = stamp(path) or (0, 0, 0)
+        with contextlib.suppress(DamagedFile):
+            if written_ns / 1e9 > since.timestamp() and (item := outbox.read(path)):
+                outcomes[item.outcome] += 1
+    finished = (outcomes[each] for each in ("sent", "failed", "unknown"))
+    return OutboxStatus(len(waiting), min(waiting, default=None), *finished)

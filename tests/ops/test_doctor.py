@@ -1,0 +1,226 @@
+"""Each fault is caused, and its remedy is seen."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+
+from qunyou import extras
+from qunyou.ops import probes
+from qunyou.testing import HttpReply
+from qunyou.testing.server import free_port
+
+
+@pytest.fixture
+def doctor(stopped_bot, qunyou):
+    """`doctor(subject)` gives the faults under that subject, a line each."""
+
+    def faults(subject, *flags):
+        ran = qunyou("doctor", "--json", *flags)
+        found = [each for each in ran.json["findings"] if each["level"] != "ok"]
+        assert all(each["remedy"] for each in found)
+        assert ran.code == any(each["level"] == "failure" for each in found)
+        lines = [
+            f"{f['level']}: {f['detail']} -> {f['remedy']}"
+            for f in found
+            if f["subject"] == subject
+        ]
+        return "\n".join(lines)
+
+    stopped_bot.qq.group()
+    return faults
+
+
+def test_a_sound_home_passes_with_one_call_for_six_roles(bot, qunyou, model):
+    ran = qunyou("doctor")
+    assert (ran.code, "FAILURE" in ran.out) == (0, False), ran.out
+    assert "NapCat.Onebot, as 10000" in ran.out
+    assert len(model.requests) == 1
+
+
+def test_offline_touches_no_network_and_no_file(stopped_bot, qunyou, model, qq, monkeypatch):
+    looked_up = []
+    monkeypatch.setattr("socket.getaddrinfo", lambda *name: looked_up.append(name))
+    assert qunyou("doctor", "--offline").code == 0
+    assert (model.requests, qq.actions, looked_up) == ([], [], [])
+    assert [path.name for path in stopped_bot.home.iterdir()] == ["config.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "subject", "words"),
+    [
+        ("config.yaml", "ownres: [1]", "settings", "Did you mean 'owners'?"),
+        (".env", "KEY：x", "settings", "write NAME=value"),
+        ("state/format.json", '{"version": 99}', "state", "-> Update qunyou"),
+        ("state/chats/group-1/mood.json", '{"a": ', "state", "mood.json is damaged"),
+        ("state/forgotten.json", '{"requests": 3}', "state", "-> Mend it in an editor"),
+        ("state/alerts.json", '{"alerts": 3}', "state", "alerts.json is damaged"),
+        ("state/listener.json", "", "state", "listener.json is damaged"),
+        ("state/outbox/waiting/a.jsonl", "{}", "state", "a.jsonl is damaged"),
+        ("state/ledger/2026-03-03.jsonl", '{}\n{"id\n', "state", "line 2 of"),
+        ("plugins/mine.py", "import nothing_here", "plugins", "plugins.mine: false"),
+    ],
+)
+def test_a_bad_file(stopped_bot, doctor, name, text, subject, words):
+    stopped_bot.write(name, text)
+    assert words in doctor(subject, "--offline")
+
+
+@pytest.mark.parametrize(
+    ("settings", "subject", "words"),
+    [
+        ({"owners": []}, "settings", "qunyou init --owner"),
+        ({"owners": [], "chats": None}, "settings", "no chat is served"),
+        ({"enabled": False}, "settings", "Set `enabled: true`"),
+        ({"plugins": {"gone": {"a": 1}}}, "settings", "install that plugin"),
+        ({"onebot": None}, "OneBot", "no protocol end is set"),
+        ({"models": None}, "model chat", "DEEPSEEK_API_KEY"),
+        ({"models": {"gate": {"key_env": "NO_SUCH"}}}, "model gate", "-> Put NO_SUCH in .env"),
+        ({"models": {"embedding": {}}}, "model embedding", "-> Set models.embedding.model"),
+        ({"persona": "nobody"}, "persona nobody", "choose another"),
+        ({}, "alerts", "-> Set alerts.ntfy"),
+        ({}, "listener", "-> Start it with ./run"),
+    ],
+)
+def test_a_poor_setting(stopped_bot, doctor, settings, subject, words):
+    stopped_bot.configure(**settings)
+    assert words in doctor(subject, "--offline")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_secrets_that_others_can_read(stopped_bot, doctor):
+    stopped_bot.write(".env", "A=b").chmod(0o644)
+    stopped_bot.write("state/x.json", "{}").parent.chmod(0o755)
+    faults = doctor("permissions", "--offline")
+    assert "-> Run: chmod 600" in faults
+    assert "-> Run: chmod 700" in faults
+
+
+def test_a_file_that_cannot_be_written(stopped_bot, doctor, monkeypatch):
+    locked = stopped_bot.write("state/chats/group-1/mute.json", "{}")
+    # Modes don't bind root, which tests often run as.
+    monkeypatch.setattr("os.access", lambda path, mode: path != locked)
+    assert f"failure: {locked} can't be written" in doctor("permissions", "--offline")
+
+
+@pytest.mark.parametrize(("megabytes", "level"), [(10, "failure"), (500, "warning")])
+def test_a_full_disk(doctor, monkeypatch, megabytes, level):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=megabytes * 2**20))
+    assert doctor("disk", "--offline").startswith(f"{level}: {megabytes} MB are free -> Free")
+
+
+def test_a_missing_extra(doctor, monkeypatch):
+    monkeypatch.setitem(extras.EXTRAS, "absent", ("no_such_module",))
+    assert "pip install '.[absent]'" in doctor("extras", "--offline")
+
+
+def test_jobs_that_nothing_runs(bot, doctor, qunyou):
+    bot.clock.advance(minutes=21)
+    assert "has never run -> Run `qunyou cron install`" in doctor("job tick", "--offline")
+    assert "overdue: tick" in qunyou("status").out
+    bot.run_job()
+    assert doctor("job tick", "--offline") == ""
+
+
+def test_a_cron_block_that_is_silent_or_stale(stopped_bot, doctor, qunyou, crontab):
+    assert doctor("cron", "--offline") == ""
+    qunyou("cron", "install")
+    assert "has not fired yet -> If it has been there" in doctor("cron", "--offline")
+    stopped_bot.run_job()
+    assert doctor("cron", "--offline") == ""
+    stopped_bot.clock.advance(hours=1)
+    assert "has not fired since 2026-03-03 14:00" in doctor("cron", "--offline")
+    crontab["text"] = crontab["text"].replace(b"proactive_send.py", b"moved.py")
+    assert "-> Run `qunyou cron install`" in doctor("cron", "--offline")
+
+
+def test_a_job_that_failed(stopped_bot, doctor):
+    record = '{"jobs": {"tick": {"time": "2026-03-03T13:00+08:00", "error": "no luck"}}}'
+    stopped_bot.write("state/jobs.json", record)
+    assert "failure: no luck -> Run it by hand" in doctor("job tick", "--offline")
+
+
+def test_alerts_that_do_not_get_through(stopped_bot, doctor):
+    stopped_bot.configure(alerts={"webhook": f"http://127.0.0.1:{free_port()}/hook"})
+    stopped_bot.core.alerts.notify("key", "text")
+    stopped_bot.clock.advance(hours=1)
+    assert "qunyou alerts test" in doctor("alerts", "--offline")
+
+
+def test_the_protocol_end_with_no_listener(stopped_bot, doctor, qq, monkeypatch):
+    assert doctor("OneBot") == ""
+    stopped_bot.configure(chats={"group:20009": {}})
+    assert "not in group:20009 -> Have it join" in doctor("OneBot")
+    qq.online = False
+    assert "QQ is offline -> Log in again" in doctor("OneBot")
+    qq.wire.token = "another-token"
+    assert "refused our token -> Set ONEBOT_TOKEN" in doctor("OneBot")
+    stopped_bot.configure(onebot={"url": f"ws://127.0.0.1:{free_port()}"})
+    assert "must listen on 0.0.0.0" in doctor("OneBot")
+    monkeypatch.setattr(probes.try_onebot, "__defaults__", (0.01,))
+    stopped_bot.configure(onebot={"url": "", "listen": f"127.0.0.1:{free_port()}"})
+    assert "-> Add a WebSocket client" in doctor("OneBot")
+
+
+def test_the_protocol_end_as_the_listener_finds_it(bot, doctor):
+    bot.qq.emit("notice", notice_type="bot_offline", user_id=10000)
+    assert "failure: the protocol end is connected, but QQ is offline" in doctor(
+        "OneBot", "--offline"
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "remedy"),
+    [(401, "-> Check the url"), (402, "-> Top up"), (400, "extra_body"), (500, "-> If it lasts")],
+)
+def test_a_model_that_refuses(stopped_bot, doctor, model, status, remedy):
+    model.fails(status, "No. Not today")
+    assert remedy in doctor("model chat")
+    assert stopped_bot.core.alerts.incidents() == {}
+
+
+def test_each_role_and_fallback_is_tried_in_its_own_way(stopped_bot, doctor, model):
+    dead = {"url": f"http://127.0.0.1:{free_port()}/v1", "model": "spare"}
+    roles = {"chat": {"fallback": [dead]}, "embedding": {"model": "e"}, "image": {"model": "i"}}
+    stopped_bot.configure(models=roles)
+    model.routes["/embeddings"] = lambda request: {"data": []}
+    model.routes["/models"] = lambda request: HttpReply(status=401)
+    assert "model spare" in doctor("model chat")
+    assert "no vector" in doctor("model embedding")
+    assert "HTTP 401" in doctor("model image")
+
+
+def test_a_spent_budget_is_not_overdrawn(stopped_bot, doctor, model):
+    stopped_bot.configure(budget={"daily_tokens": 100})
+    stopped_bot.write("state/ledger/2026-03-03.jsonl", '{"id": "a", "charged": 100}\n')
+    assert "-> Raise it" in doctor("model chat")
+    assert model.requests == []
+
+
+def test_clashs_fake_addresses_and_no_dns(doctor, dns):
+    dns["address"] = "198.18.0.7"
+    assert "Clash's fake-IP mode" in doctor("DNS")
+    dns["address"] = ""
+    assert "can't be looked up" in doctor("DNS")
+
+
+def test_a_check_that_crashes_stops_no_other(stopped_bot, doctor):
+    code = "from qunyou.plugin import Plugin\nplugin = Plugin('a')\n"
+    stopped_bot.write("plugins/a.py", code + "plugin.check(order=1)(lambda *_: 1 / 0)")
+    assert "ZeroDivisionError" in doctor("a.<lambda>", "--offline")
+    assert doctor("alerts", "--offline")
+
+
+def test_the_report_is_fit_for_a_public_place(stopped_bot, qunyou, model, tmp_path):
+    stopped_bot.write(".env", "MY_KEY=hunter2-hunter2\n")
+    stopped_bot.configure(models={"chat": {"key_env": "MY_KEY"}})
+    stopped_bot.write("state/chats/private-3344556677/mute.json", "{")
+    model.fails(401, "hunter2-hunter2 | from 203.0.113.9 <b>", times=2)
+    report = qunyou("doctor", "--report").out
+    assert report.startswith("# qunyou doctor")
+    assert "| failure | model chat |" in report
+    assert "mute.json is damaged" in report
+    for private in ("hunter2", "3344556677", "10000", "203.0.113.9", str(tmp_path), " <b>"):
+        assert private not in report
+    qunyou("doctor", "--report", tmp_path / "report.md")
+    assert "| failure | model chat |" in (tmp_path / "report.md").read_text(encoding="utf-8")
