@@ -47,6 +47,7 @@ def error(status, code="", message=""):
         (error(400, "data_inspection_failed"), "moderation", 1),
         (HttpReply({"choices": [{"finish_reason": "content_filter"}]}), "moderation", 1),
         (HttpReply([{"error": {"code": 400, "message": "bad"}}], 400), "bad request", 1),
+        (HttpReply({"choices": [{"finish_reason": "length", "message": {}}]}), "bad request", 1),
         (error(200, 402), "no money", 1),
         (error(429), "passing", 3),
         (HttpReply("<html>Bad gateway</html>", 502), "passing", 3),

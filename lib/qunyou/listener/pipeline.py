@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 
 from qunyou.listener import notices
 from qunyou.listener.dispatch import Found, dispatch, find_command
@@ -71,7 +72,11 @@ class Pipeline:
 
     def answer_missed(self, chat: Chat) -> None:
         """Take up recent calls on the bot that a gap or a restart left with no reply."""
-        oldest, recent = chat.now - STILL_WORTH_ANSWERING, chat.archive.recent()
+        oldest = chat.now - STILL_WORTH_ANSWERING
+        # A glance first, so that hundreds of quiet chats aren't loaded at every start.
+        if all(each.time <= oldest for each in islice(chat.archive.newest_first(), 10)):
+            return
+        recent = chat.archive.recent()
         # A line of ours that only history knew of may be a reply whose record a power cut took.
         unrecorded = [each.time for each in recent if each.from_bot and each.id and not each.cause]
         for message in recent:

@@ -6,7 +6,7 @@ from functools import partial
 
 from qunyou.listener.pipeline import Pipeline
 from qunyou.messages import ChatId
-from qunyou.networks import Refused
+from qunyou.networks import OutcomeUnknown, Refused
 from qunyou.networks.onebot.session import OneBot
 from qunyou.plugin.bot import Bot
 from qunyou.plugin.chat import Chat
@@ -18,16 +18,22 @@ LONGEST_GAP = timedelta(days=3)
 
 def refill(bot: Bot, qq: OneBot, pipeline: Pipeline, heard_until: datetime | None) -> None:
     """Raises NetworkError if the link fails midway, which leaves the gap open for next time."""
+    unanswered: OutcomeUnknown | None = None
     for chat in _chats(bot, qq):
-        if heard_until:
-            since = max(heard_until - OVERLAP, bot.now - LONGEST_GAP)
-            for incoming in qq.history(chat.id, since):
-                incoming.late = incoming.from_friend = True
-                pipeline.receive(incoming)
-        if chat.id.is_group:
-            with contextlib.suppress(Refused):
-                _learn_mutes(chat, qq)
+        try:
+            if heard_until:
+                since = max(heard_until - OVERLAP, bot.now - LONGEST_GAP)
+                for incoming in qq.history(chat.id, since):
+                    incoming.late = incoming.from_friend = True
+                    pipeline.receive(incoming)
+            if chat.id.is_group:
+                with contextlib.suppress(Refused):
+                    _learn_mutes(chat, qq)
+        except OutcomeUnknown as error:  # One chat's stalled history must not cost the others'.
+            unanswered = error
         pipeline.after_queued(chat.id, partial(pipeline.answer_missed, chat))
+    if unanswered:
+        raise unanswered
 
 
 def _chats(bot: Bot, qq: OneBot) -> list[Chat]:

@@ -81,6 +81,8 @@ def read_completion(target: Target, body: Any) -> Completion:
     ][:MOST_TOOL_CALLS]
     whole = message | {"role": "assistant", "tool_calls": wanted}
     cut_off = choice.get("finish_reason") == "length"
+    if cut_off and not (wanted or _text_of(message.get("content")).strip()):
+        raise failure("bad request", target, "it spent all its tokens thinking", billed=True)
     return Completion(
         _text_of(message.get("content")), list(map(_call, wanted)), whole, cut_off, target
     )
