@@ -3,4 +3,8 @@
 from qunyou.features.attention.settings import TriggerSettings
 from qunyou.plugin import Plugin
 
-plugin = Plugin("attention", settings={"trigger": TriggerSettings}, parts=["hooks", "services"])
+plugin = Plugin(
+    "attention",
+    settings={"trigger": TriggerSettings},
+    parts=["hooks", "commands", "services", "cli", "upkeep"],
+)

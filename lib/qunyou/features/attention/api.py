@@ -1,0 +1,113 @@
+"""Explaining the bot's choices, and trying other settings on a log."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import islice
+
+from qunyou.decisions import Decision, Reason
+from qunyou.errors import UsageError
+from qunyou.features.attention import why
+from qunyou.features.attention.replay.page import as_html
+from qunyou.features.attention.replay.report import Report
+from qunyou.features.attention.replay.running import Trial, run_trial, settings_for
+from qunyou.features.attention.replay.script import MOST_LINES
+from qunyou.features.attention.settings import TriggerSettings
+from qunyou.plugin import Bot, Chat, ChatId, Message
+
+__all__ = [
+    "Explained",
+    "Explanation",
+    "Report",
+    "Trial",
+    "archived_days",
+    "as_html",
+    "explain_chat",
+    "lately_decided",
+    "replay",
+    "settings_for",
+    "timeline",
+]
+
+USUAL_DAYS = 7
+MOST_SCANNED = 20_000
+
+
+@dataclass(frozen=True)
+class Explained:
+    decision: Decision
+    # Each in English and Chinese, with what would have to change.
+    reasons: list[Reason]
+    # The line that it was about, unless that was recalled or erased.
+    message: Message | None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`why.Account`, explained, with how things stand now."""
+
+    chat: ChatId
+    trigger: TriggerSettings
+    spoke: Explained | None
+    failed: Explained | None
+    gate: Explained | None
+    quiet: Explained | None
+    tick: Explained | None
+    obstacle: Reason | None
+    allowance: why.Allowance | None
+
+
+def timeline(bot: Bot, chat: ChatId | None = None, count: int = 50) -> list[Explained]:
+    """The latest decisions of every stage, newest first."""
+    bot.plugins.loaded()  # The features declare their reasons as they load.
+    decisions = islice(bot.decisions.newest_first(chat), count)
+    return [_explained(bot.chat(each.chat), each) for each in decisions]
+
+
+def explain_chat(bot: Bot, chat_id: ChatId) -> Explanation:
+    bot.plugins.loaded()
+    chat, account = bot.chat(chat_id), why.account_of(bot.decisions.newest_first(chat_id))
+    spoke, failed, gate, quiet, tick = (
+        _explained(chat, each) if each else None
+        for each in (account.spoke, account.failed, account.gate, account.quiet, account.tick)
+    )
+    present = why.obstacle_in(chat), why.allowance_in(chat)
+    return Explanation(
+        chat_id, chat.config(TriggerSettings), spoke, failed, gate, quiet, tick, *present
+    )
+
+
+def lately_decided(bot: Bot) -> list[ChatId]:
+    """The chats with recent decisions, the latest first."""
+    decisions = islice(bot.decisions.newest_first(), MOST_SCANNED)
+    return list(dict.fromkeys(each.chat for each in decisions))
+
+
+def archived_days(bot: Bot, chat: ChatId, days: int = USUAL_DAYS) -> Iterator[Message]:
+    """A chat's archive for `replay`: the days up to its last message, oldest first."""
+    newest = bot.archive.of(chat).newest_first()
+    if (last := next(newest, None)) is None:
+        raise UsageError(f"{chat} has no archive. Give a log file, or let it listen there first.")
+    found, start = [last], last.time - timedelta(days=days)
+    for message in islice(newest, MOST_LINES):
+        if message.time < start:
+            break
+        found.append(message)
+    return reversed(found)
+
+
+def replay(
+    bot: Bot,
+    log: Iterable[Message],
+    source: str,
+    trial: Trial,
+    advance: Callable[[float], None] = lambda lines: None,
+) -> Report:
+    """Run a log through the rules. It uses the messages up: read them afresh for another trial."""
+    return run_trial(bot, log, source, trial, advance)
+
+
+def _explained(chat: Chat, decision: Decision) -> Explained:
+    message = chat.archive.at(decision.seq) if decision.seq else None
+    shown = message if message and not message.recalled else None
+    return Explained(decision, list(why.told(decision)), shown)

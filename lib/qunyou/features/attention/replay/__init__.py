@@ -1,0 +1,1 @@
+"""A chat log through the real rules, on a simulated clock."""
