@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from functools import partial
+from typing import NoReturn
 
 from qunyou.assembly import open_bot
 from qunyou.jobs import JOBS, run_job
@@ -24,12 +25,18 @@ from qunyou.plugin.verbs import Invocation
 log = logging.getLogger(__name__)
 
 
-def listen(run: Invocation, *, with_jobs: bool) -> int:
+def listen(run: Invocation, *, with_jobs: bool, trial: bool = False) -> int:
+    """A `trial` starts in full, and stops at once."""
     log_to_stderr(logging.INFO, timed=True)
-    stop, again = threading.Event(), threading.Event()
+    stop, again, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def end() -> None:
+        ended.set()
+        stop.set()
+
     for name in (signal.SIGINT, signal.SIGTERM):
         # From a thread, since the interrupted code may be holding the event's own lock.
-        signal.signal(name, lambda *_: threading.Thread(target=stop.set).start())
+        signal.signal(name, lambda *_: threading.Thread(target=end).start())
     bot = open_bot(run.home, run.plugins, threaded=True)
 
     def request_restart() -> None:
@@ -44,10 +51,16 @@ def listen(run: Invocation, *, with_jobs: bool) -> int:
         if with_jobs:
             schedule_jobs(listener)
         gc.freeze()  # What exists by now lives as long as the process, and needn't be rescanned.
-        bot.scheduler.run_until(stop)
+        if not trial:
+            bot.scheduler.run_until(stop)
     finally:
         listener.stop()
-    return _restart() if again.is_set() else 0
+    if not again.is_set() or ended.is_set():
+        return 0
+    updated = _update(bot)
+    if ended.is_set():
+        return 0
+    return _restart_through_run(bot, with_jobs=with_jobs) if updated else _restart()
 
 
 def schedule_jobs(listener: Listener) -> None:
@@ -70,6 +83,33 @@ def _announce(bot: Bot) -> None:
         log.warning("%s. Until then it only archives, and obeys commands.", NoModel("chat"))
     if not (config.chats or config.general.owners or config.general.access.groups == "all"):
         log.warning("no chat is served yet. Set QUNYOU_OWNERS and QUNYOU_GROUPS in .env.")
+
+
+def _update(bot: Bot) -> bool:
+    """Whether the checkout has moved."""
+    from qunyou.features.update.api import carry_out
+
+    with bot.boundary("the update"):
+        if (update := carry_out(bot, connect=True)) and update.why:
+            log.error("the update failed: %s", update.why)
+        return bool(update and update.stage == "updated")
+    return False
+
+
+def _restart_through_run(bot: Bot, *, with_jobs: bool) -> NoReturn:
+    from qunyou.features.update.api import Checkout
+
+    checkout, jobs = Checkout(), ["--with-jobs"] if with_jobs else []
+    command = checkout.command("listen", *jobs, "--home", str(bot.home.root))
+    os.execve(command[0], command, checkout.environment())
+
+
+def load_everything(run: Invocation) -> None:
+    """All that a start would import and check, with no connection."""
+    for group in ("cli", "jobs", "services", "upkeep"):
+        run.plugins.loaded(group)
+    open_bot(run.home, run.plugins, read_only=True)
+    _ = run.plugins.hooks, run.plugins.commands
 
 
 def _restart() -> int:

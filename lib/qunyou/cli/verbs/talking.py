@@ -9,12 +9,18 @@ from qunyou.cli.verbs.setup import offer_init
 from qunyou.errors import QunyouError, UsageError
 from qunyou.plugin.verbs import JSON, Argument, Invocation, chat_id, flag
 
+# An older qunyou tries a newer one with this, so it must stay.
+TRIAL = flag("--trial", "only see that it starts, as `qunyou update` does")
 
-@core.verb("start")
+
+@core.verb("start", TRIAL)
 def start(run: Invocation) -> int:
     """Listen, with the jobs, if OneBot is set up; else chat here. This is the default."""
-    from qunyou.cli.serving import chat_in_terminal, listen
+    from qunyou.cli.serving import chat_in_terminal, listen, load_everything
 
+    if run.args.trial:
+        load_everything(run)
+        return 0
     if sys.stdin.isatty():
         offer_init(run)
     if run.bot.settings.onebot.transport:
@@ -22,12 +28,12 @@ def start(run: Invocation) -> int:
     return chat_in_terminal(run, chat_id("terminal:local"))
 
 
-@core.verb("listen", flag("--with-jobs", "also run the jobs, in place of cron"))
+@core.verb("listen", flag("--with-jobs", "also run the jobs, in place of cron"), TRIAL)
 def listen(run: Invocation) -> int:
     """Connect to the protocol end, archive messages and answer them."""
     from qunyou.cli.serving import listen
 
-    return listen(run, with_jobs=run.args.with_jobs)
+    return listen(run, with_jobs=run.args.with_jobs, trial=run.args.trial)
 
 
 @core.verb("chat", Argument("--name", default="local", help="the chat is terminal:NAME"))

@@ -1,4 +1,4 @@
-"""Backing up, restoring and cleaning up. All work where the settings are broken."""
+"""Backing up, restoring and cleaning up, which work where the settings are broken; updating."""
 
 import logging
 from dataclasses import asdict
@@ -98,6 +98,33 @@ def cleanup(run: Invocation) -> None:
     lines.append(f"To free {total}, run within 10 minutes: qunyou cleanup --token {plan.token}")
     data = {"files": files, "token": plan.token, "expires": plan.expires}
     run.report("\n".join(lines) if files else "There is nothing to clean up.", data)
+
+
+@core.verb(
+    "update",
+    flag("--force", "stash local changes first"),
+    flag("--check", "only say whether there is anything new"),
+    JSON,
+)
+def update(run: Invocation) -> None:
+    """Fast-forward the checkout and restart the listener; go back if the new commit won't start."""
+    from qunyou.features.update.api import ByHand, plan
+    from qunyou.ops.updating import update
+
+    try:
+        planned = plan(run.bot, force=run.args.force or run.args.check)
+    except ByHand as advice:
+        run.report(str(advice), {"updated": False, "commands": advice.commands})
+        return
+    data = planned.model_dump(include={"old", "new", "commits"})
+    if run.args.check or not planned.commits:
+        text = f"New commits: {planned.commits}." if planned.commits else "It is up to date."
+        run.report(text, data | {"updated": False})
+        return
+    with run.progress("updating", None):
+        done = update(run.bot, planned)
+    stashed = " Your changes are in `git stash`." if done.stash else ""
+    run.report(f"Updated from {done.old[:7]} to {done.new[:7]}.{stashed}", data | {"updated": True})
 
 
 def _now() -> datetime:
