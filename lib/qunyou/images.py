@@ -12,7 +12,7 @@ class BadImage(ValueError):
     """Not a picture that we can read, or too large to decode."""
 
 
-def for_model(data: bytes) -> str:
+def for_model(data: bytes, longest_side: int = LONGEST_SIDE) -> str:
     """A data URL of the picture as a JPEG of bounded size; of an animation, its first frame."""
     from PIL import Image, ImageOps
 
@@ -20,7 +20,7 @@ def for_model(data: bytes) -> str:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise BadImage(f"it is {image.width}×{image.height} pixels")
-            image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+            image.thumbnail((longest_side, longest_side))
             upright = ImageOps.exif_transpose(image).convert("RGBA")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise BadImage(f"unreadable picture: {error}") from error

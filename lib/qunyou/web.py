@@ -95,7 +95,7 @@ def request(
             hooks={"response": on_headers},
             **options,
         ) as response:
-            body = _read(response, deadline, most_bytes)
+            body = b"" if response.is_redirect else _read(response, deadline, most_bytes)
             return Response(response.status_code, response.headers, body, response.url)
     except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
         raise _explain(error, host, seconds, late=time.monotonic() >= deadline) from error

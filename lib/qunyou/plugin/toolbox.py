@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from qunyou.plugin.turn import Turn
 
 LONGEST_RESULT = 8000
+SWITCHED_OFF = "it is in tools.disabled"
+NOT_ENABLED = "it is not in tools.enabled"
 ROLE_NAMES = {Role.ADMIN: "管理员", Role.OWNER: "主人"}
 WEB_FAULTS: dict[Fault, str] = {
     "unreachable": "连不上。",
@@ -49,14 +51,18 @@ def survey(chat: Chat) -> Iterator[tuple[Tool, str]]:
 
 def _why_not(chat: Chat, tool: Tool, enabled: list[str], disabled: list[str]) -> str:
     if any(fnmatchcase(tool.name, pattern) for pattern in disabled):
-        return "it is in tools.disabled"
+        return SWITCHED_OFF
     by_default = tool.default(chat) if callable(tool.default) else tool.default
     in_a_set = "all" in enabled or (by_default and "default" in enabled)
     if not (in_a_set or any(fnmatchcase(tool.name, pattern) for pattern in enabled)):
-        return "it is not in tools.enabled"
+        return NOT_ENABLED
+    if tool.needs and (lack := tool.needs(chat)):
+        return lack
     if tool.ability and not chat.can(tool.ability):
+        if chat.id.on_qq and not chat.self_id:
+            return "the protocol end has not connected yet, so what it can do is unknown"
         return f"the network can't do '{tool.ability}' in this chat"
-    return (tool.needs(chat) if tool.needs else None) or ""
+    return ""
 
 
 class SlowRuns:
