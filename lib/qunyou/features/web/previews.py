@@ -1,0 +1,94 @@
+"""Link previews. They need no model, and on any failure say nothing."""
+
+import logging
+import re
+from datetime import datetime, timedelta
+from functools import partial
+
+from qunyou.features.web import plugin
+from qunyou.features.web.settings import PreviewSettings, Site
+from qunyou.outbound import Outgoing, Terms
+from qunyou.plugin import Chat, Message, Refusal, Turn
+from qunyou.web import WebError
+
+log = logging.getLogger(__name__)
+
+SAME_LINK_AFTER = timedelta(minutes=30)
+MOST_A_MINUTE = 3
+LIFETIME = timedelta(minutes=1)
+_LINK = re.compile(r"https?://[A-Za-z0-9][A-Za-z0-9._~:/?#@!$&*+,;=%()-]{2,2000}", re.I)
+
+
+class Previewed:
+    """What was previewed here lately. With this, two bots can't keep each other going."""
+
+    def __init__(self, chat: Chat) -> None:
+        self.links: dict[str, datetime] = {}
+        self.videos: dict[str, datetime] = {}
+
+
+def _is_new(seen: dict[str, datetime], key: str, now: datetime) -> bool:
+    """Also notes it, unless too many have come within the minute."""
+    for old in [each for each, time in seen.items() if not now - SAME_LINK_AFTER < time <= now]:
+        del seen[old]
+    lately = sum(now - time < timedelta(minutes=1) for time in seen.values())
+    if key in seen or lately >= MOST_A_MINUTE:
+        return False
+    seen[key] = now
+    return True
+
+
+@plugin.intercept(order=80)
+def preview_a_link(turn: Turn) -> bool:
+    """A line that is only a link is dealt with by its preview. Any other goes on its way."""
+    message, chat = turn.message, turn.chat
+    if "://" not in message.text or message.addressed:
+        return False
+    settings = chat.config(PreviewSettings)
+    if not settings.enabled or chat.silenced:
+        return False
+    cards = (each.get("url", "") for each in message.segments if each["type"] == "card")
+    if not (found := _LINK.search(" ".join([*cards, turn.words]))):
+        return False
+    url = found[0].rstrip(".,;:!?" if "(" in found[0] else ".,;:!?)")
+    site = _site_of(url)
+    if site not in settings.sites or not _is_new(chat.local(Previewed).links, url, turn.now):
+        return False
+    chat.in_background(partial(_preview, chat, message, site, url), lane="previews")
+    return turn.words in ("", found[0])
+
+
+def _site_of(url: str) -> Site:
+    from qunyou.features.web import bilibili, github
+
+    if bilibili.is_linked(url):
+        return "bilibili"
+    return "github" if github.linked_repository(url) else "pages"
+
+
+def _preview(chat: Chat, message: Message, site: Site, url: str) -> None:
+    try:
+        text = _describe(chat, site, url)
+    except (WebError, Refusal) as error:
+        log.debug("no preview in %s: %s", chat, type(error).__name__)
+        return
+    # A stranger wrote these words, so prompts must not hold them as the bot's own.
+    terms = Terms(answers=message.seq, to_user=message.user, may_quote=True, kind="command")
+    if text:
+        key = f"preview:{chat}:{message.seq}"
+        chat.bot.outbound.send(Outgoing(chat.id, key, text, lifetime=LIFETIME, terms=terms))
+
+
+def _describe(chat: Chat, site: Site, url: str) -> str:
+    from qunyou.features.web import bilibili, github, pages
+
+    if site == "github":
+        return github.summary(chat, github.linked_repository(url))
+    if site == "pages":
+        return pages.headline(url)
+    video = bilibili.linked_video(chat, url)
+    if not (video and _is_new(chat.local(Previewed).videos, video, chat.now)):
+        return ""
+    # A share card opens only on phones, and a short link tells who shared it.
+    plain_link = "" if bilibili.video_id(url) else bilibili.address(video)
+    return f"{bilibili.summary(chat, video, 80)}\n{plain_link}".strip()
