@@ -1,0 +1,85 @@
+"""Incoming files, as `cache/files/CHAT/TIME-USER-SEQ-INDEX`. Their names are in the archive."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from qunyou.features.files.settings import FileSettings
+from qunyou.messages import Segment
+from qunyou.networks import NetworkError
+from qunyou.plugin import Bot, Chat, Message, Refusal
+from qunyou.store import write_atomic
+from qunyou.web import MEGABYTE
+
+KEPT = timedelta(days=1)
+_NAME = re.compile(r"\.?([0-9]+)-([0-9]+)-([0-9]+)-[0-9]+(\.tmp)?")
+
+
+class Saved(NamedTuple):
+    time: int
+    user: str
+    seq: int
+    path: Path
+
+
+def saved_files(bot: Bot) -> list[Saved]:
+    """Oldest first, with any that a kill left half written."""
+    named = ((_NAME.fullmatch(path.name), path) for path in _root(bot).glob("*/*"))
+    return sorted(Saved(int(m[1]), m[2], int(m[3]), path) for m, path in named if m)
+
+
+def remove(bot: Bot, unwanted: Callable[[Saved], bool]) -> None:
+    if _root(bot).exists():
+        with bot.store.lock("files").held():
+            for saved in filter(unwanted, saved_files(bot)):
+                saved.path.unlink(missing_ok=True)
+
+
+def remove_old(bot: Bot) -> None:
+    """Always by the real clock: trying out a later `--now` must delete nothing."""
+    oldest = (bot.clock.now() - KEPT).timestamp()
+    remove(bot, lambda saved: saved.time <= oldest)
+
+
+def contents(chat: Chat, message: Message, file: Segment) -> bytes:
+    """The saved copy, or else a download. Raises Refusal."""
+    with contextlib.suppress(FileNotFoundError):
+        return _path(chat, message, file).read_bytes()
+    megabytes, size = chat.config(FileSettings).max_file_mb, str(file.get("size", ""))
+    if size.isdecimal() and float(size) > megabytes * MEGABYTE:
+        raise Refusal(f"文件超过了 {megabytes} MB。")
+    try:
+        return chat.network.download(chat.id, message, file, megabytes * MEGABYTE)
+    except NetworkError:
+        raise Refusal(f"文件下载不了：过期了，或者超过了 {megabytes} MB。") from None
+
+
+def save(chat: Chat, message: Message, file: Segment) -> None:
+    bot = chat.bot
+    try:
+        data = contents(chat, message, file)
+    except Refusal:
+        return
+    room = bot.settings.of(FileSettings).max_total_mb * MEGABYTE - len(data)
+    with bot.store.lock("files").held():
+        # It may have been recalled or forgotten during the download.
+        stored = chat.archive.at(message.seq)
+        forgotten = bot.archive.forgotten.has(chat.id, message.user, message.time)
+        if room < 0 or forgotten or not stored or stored.recalled:
+            return
+        for saved in reversed(saved_files(bot)):
+            if (room := room - saved.path.stat().st_size) < 0:
+                saved.path.unlink()
+        write_atomic(_path(chat, message, file), data)
+
+
+def _root(bot: Bot) -> Path:
+    return bot.store.cache / "files"
+
+
+def _path(chat: Chat, message: Message, file: Segment) -> Path:
+    parts = (int(message.time.timestamp()), message.user, message.seq, message.segments.index(file))
+    return _root(chat.bot) / chat.id.folder / "-".join(map(str, parts))
