@@ -158,6 +158,17 @@ alerts:
   # 掉线多久后告警（分钟）: How long QQ may be offline, or the listener dead, before an alert.
   # after_minutes: 10
 
+# 文件: Files that come into a chat, and those that may go out.
+files:
+  # 保存收到的文件: Keep each file sent to the chat for a day, and offer `read_file`.
+  # save_incoming: false
+  # 单个文件上限（MB）: A larger file is neither saved nor read.
+  # max_file_mb: 20
+  # 保存总量上限（MB）: For the saved files of all chats. The oldest make room.
+  # max_total_mb: 200
+  # 可发送的文件夹: Folders from which an owner may have a file sent.
+  # roots: []
+
 # Hermes 投递: Hermes Agent, which delivers to `hermes:` chats.
 hermes:
   # hermes 程序路径: The path of the `hermes` program. Empty: the one on PATH, or in `~/.local/bin`.
@@ -174,6 +185,19 @@ mcp:
   # 调用超时（秒）: How long one call may take.
   # call_seconds: 60
 
+# 图片、视频和语音: How the `image`, `vision` and `speech` models are used.
+media:
+  # 绘图接口: The provider's image API, or a chat completion that answers with a picture. `auto`: `chat` if the `image` role's url ends in `/chat/completions`.
+  # image_api: "auto"
+  # 改图模型: The model that edits images, where the one that draws can't.
+  # edit_model: ""
+  # 视频怎么给模型: The `whole` file, or `frames` taken with ffmpeg. `auto`: whole for Zhipu, Qwen and Kimi.
+  # video: "auto"
+  # 音色: The `speech` model's voice. Known providers have a default.
+  # voice: ""
+  # QQ 自带声线: The name or id of one of QQ's AI voices, to speak with in groups.
+  # qq_voice: ""
+
 # 记忆: What the bot learns from a chat, and when.
 memory:
   # 启用记忆: Learn and recall. What is said while it is off is never learnt.
@@ -186,6 +210,13 @@ memory:
   # live: true
   # 自然遗忘: Let the group's entries over 3 days old go by chance, day by day.
   # fade: false
+
+# 链接预览: A line about each link that members post.
+previews:
+  # 启用: Preview links and share cards, with no model.
+  # enabled: false
+  # 预览哪些链接: `pages` is any other web page.
+  # sites: ["bilibili", "github", "pages"]
 
 # 主动聊天: Speaking first.
 proactive:
@@ -245,6 +276,13 @@ proactive:
   # voice: false
   # 状态文件: For one chat: a file to use in place of its `proactive.json`.
   # state_file: ""
+
+# 文字转图片: Text drawn as a picture.
+render:
+  # 自动转图片: Send a reply with code or a table as a picture.
+  # replies: true
+  # 字体文件: A font file with Chinese in it. If unset, one of the system's is used.
+  # font: ""
 
 # 表情包: The sticker library.
 stickers:
@@ -339,3 +377,36 @@ trigger:
   # repeat_characters: 30
   # 复读间隔（秒）: Shortest time between its repeats.
   # repeat_gap_seconds: 180
+
+# 联网: Searching and reading the web.
+web:
+  # 搜索服务: `auto`: the first that is set up of the `search` role (`model`), SearXNG, and the keys TAVILY_API_KEY, BOCHA_API_KEY, BRAVE_API_KEY and DEEPSEEK_API_KEY.
+  # search: "auto"
+  # 音乐平台: Where songs are looked for first.
+  # music: "netease"
+  # GitHub 令牌变量名: A variable with a token, which lifts GitHub's 60 requests an hour.
+  # github_key_env: ""
+  # 服务地址: Each service's base URL. These are trusted.
+  urls:
+    # SearXNG 地址: Your SearXNG, with `json` in its `search.formats`.
+    # searxng: ""
+    # DeepSeek 地址: Search and pages.
+    # deepseek: "https://api.deepseek.com/v1"
+    # Tavily 地址: Search.
+    # tavily: "https://api.tavily.com"
+    # 博查 地址: Search.
+    # bocha: "https://api.bochaai.com"
+    # Brave 地址: Search.
+    # brave: "https://api.search.brave.com"
+    # 必应 地址: Image search with no key.
+    # bing: "https://www.bing.com"
+    # GitHub 地址: Repositories.
+    # github: "https://api.github.com"
+    # 哔哩哔哩 地址: Videos' details.
+    # bilibili: "https://api.bilibili.com"
+    # 哔哩哔哩短链 地址: Bilibili's short links.
+    # b23: "https://b23.tv"
+    # 网易云音乐 地址: Song search.
+    # netease: "https://music.163.com"
+    # QQ 音乐 地址: Song search.
+    # qq_music: "https://u.y.qq.com"
