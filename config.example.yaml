@@ -158,6 +158,24 @@ alerts:
   # 掉线多久后告警（分钟）: How long QQ may be offline, or the listener dead, before an alert.
   # after_minutes: 10
 
+# 防刷屏: Ignoring a member who keeps sending the same thing to the bot.
+anti_flood:
+  # 启用: Owners are exempt.
+  # enabled: false
+  # 重复几次: The copy at which it stops answering.
+  # repeats: 3
+  # 间隔（秒）: Copies further apart start a new count.
+  # within_seconds: 60
+  # 不理多久（分钟）: Counted from their last copy.
+  # ignore_minutes: 5
+
+# 群聊总结: Summaries of what was said.
+catch_up:
+  # 启用: Members may ask with `#总结`.
+  # enabled: false
+  # 每日总结时间: Post the last 24 hours' summary in a group at this time.
+  # daily_at: ""
+
 # 文件: Files that come into a chat, and those that may go out.
 files:
   # 保存收到的文件: Keep each file sent to the chat for a day, and offer `read_file`.
@@ -210,6 +228,18 @@ memory:
   # live: true
   # 自然遗忘: Let the group's entries over 3 days old go by chance, day by day.
   # fade: false
+
+# 消息监控: Rules that act on matching lines.
+monitor:
+  # 规则: A line must meet all of a rule's conditions.
+  # rules: []
+
+# 戳回去: Answering a poke without the model.
+poke_back:
+  # 启用: Poke back, with one of the persona's lines.
+  # enabled: false
+  # 冷却（秒）: Further pokes in a chat get nothing for this long.
+  # cooldown_seconds: 30
 
 # 链接预览: A line about each link that members post.
 previews:
@@ -283,6 +313,11 @@ render:
   # replies: true
   # 字体文件: A font file with Chinese in it. If unset, one of the system's is used.
   # font: ""
+
+# 好友与加群申请: Passing requests on to the owners.
+requests:
+  # 启用: They answer with `#同意 N` or `#拒绝 N`.
+  # enabled: false
 
 # 表情包: The sticker library.
 stickers:
@@ -410,3 +445,16 @@ web:
     # netease: "https://music.163.com"
     # QQ 音乐 地址: Song search.
     # qq_music: "https://u.y.qq.com"
+
+# 入群欢迎: Greeting new members.
+welcome:
+  # 启用: Greet those who join, with an @.
+  # enabled: false
+  # 欢迎语: `{name}` stands for their names. Empty: the persona's line.
+  # text: ""
+  # 让模型来写: The model words it, going by `text`.
+  # in_persona: false
+  # 配图: A picture file to send after it.
+  # image: ""
+  # 等待（秒）: Joins this close together get one welcome.
+  # wait_seconds: 10

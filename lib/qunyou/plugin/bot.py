@@ -25,6 +25,7 @@ from qunyou.outbound.receipts import Receipts
 from qunyou.outbound.roster import Roster
 from qunyou.plugin.chat import Chat
 from qunyou.plugin.declaring import Hook
+from qunyou.plugin.faults import record_fault
 from qunyou.plugin.registry import Plugins
 from qunyou.plugin.services import Pictures, Service
 from qunyou.plugin.turn import Turn, Wake
@@ -41,7 +42,7 @@ DISK_INCIDENT = "disk"
 
 
 class Bot:
-    """Plugins may use `chat`, `chats`, `settings` and `now`. The rest is for built-in features."""
+    """Plugins may use `chat`, `chats` and `now`. The rest is for built-in features."""
 
     def __init__(
         self,
@@ -54,6 +55,7 @@ class Bot:
         read_only: bool,
     ) -> None:
         self.home, self.plugins, self.clock, self.rng = home, plugins, clock, rng
+        self._read_only = read_only
         self.config = config = LiveConfig(home, plugins.catalog)
         self.store = store = Store(home.state)
         store.check_format(mark=not read_only)
@@ -118,11 +120,11 @@ class Bot:
         chat = ChatId.parse(chat) if isinstance(chat, str) else chat
         return self._chats.get(chat) or self._chats.setdefault(chat, Chat(self, chat))
 
-    def chats(self) -> list[Chat]:
+    def chats(self, *, unserved_too: bool = False) -> list[Chat]:
         """Those that it serves: the listed ones, and any other that it has heard from."""
         config = self.config.current
         known = dict.fromkeys([*config.chats, *self.archive.chats()])
-        return [self.chat(chat) for chat in known if config.serves(chat)]
+        return [self.chat(chat) for chat in known if unserved_too or config.serves(chat)]
 
     def shared(self, kind: Callable[[Bot], T]) -> T:
         """The one instance of a class in this process, made from the bot on first use."""
@@ -168,6 +170,8 @@ class Bot:
             log.error("%s: %s", where, error)
         else:
             log.error("%s failed", where, exc_info=error)
+            if not self._read_only:
+                record_fault(self, error)
 
 
 class _Extensions:

@@ -25,6 +25,12 @@ def _whole_number(text: str) -> int:
     return int(plain(text))
 
 
+def _number(text: str) -> float:
+    if not re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?", plain(text)):
+        raise ValueError(text)
+    return float(plain(text))
+
+
 def _user(text: str) -> str:
     [number] = qq_numbers(text.lstrip("@"))
     return number
@@ -33,6 +39,7 @@ def _user(text: str) -> str:
 _READERS: dict[object, tuple[Callable[[str], object], str]] = {
     str: (str, "内容"),
     int: (_whole_number, "数字"),
+    float: (_number, "数字"),
     timedelta: (parse_duration, "时长"),
     UserId: (_user, "@某人或QQ号"),
 }
@@ -72,7 +79,8 @@ class Command:
             if get_origin(kind) in (Union, UnionType):
                 kind = next(each for each in get_args(kind) if each is not NoneType)
             if kind not in _READERS:
-                raise TypeError(f"#{self.names[0]}: an argument is str, int, timedelta or UserId")
+                kinds = "str, int, float, timedelta or UserId"
+                raise TypeError(f"#{self.names[0]}: an argument is {kinds}")
             found.append((parameter.name, kind, parameter.default is parameter.empty))
         return found
 

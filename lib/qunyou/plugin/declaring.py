@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from qunyou.plugin.chat import Chat
     from qunyou.plugin.turn import Turn, Wake
     from qunyou.plugin.upkeep import Finding, JobRun
+    from qunyou.store import Document
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
 DEFAULT_ORDER = 50
+LONGEST_INTERVAL = 366 * 86400
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Plugin:
     ) -> None:
         self.name, self.parts, self.overrides = name, parts, overrides
         self.sections = {name: settings} if isinstance(settings, type) else dict(settings or {})
-        # The five stages of a message. `admit` drops it with False; `intercept` ends it with True.
+        # The five stages of a message. `admit` drops it with False; `intercept` ends it with
+        # True, or with a `Wake` that gives its reasons for keeping quiet.
         self.admit: Stage[Callable[[Turn], bool]] = Stage(name)
         self.observe: Stage[Callable[[Turn], None]] = Stage(name)
         self.intercept: Stage[Callable[[Turn], bool | Wake]] = Stage(name)
@@ -97,6 +100,10 @@ class Plugin:
         self.verbs: list[Verb] = []
         self.services: dict[type, type] = {}
 
+    def state(self, chat: Chat) -> Document[dict[str, Any]]:
+        """This plugin's file in a chat: `.read()` it, or change it in `with … .edit() as data`."""
+        return chat.bot.store.document(f"chats/{chat.id.folder}/plugins/{self.name}.json", dict)
+
     def command(
         self,
         name: str,
@@ -112,6 +119,8 @@ class Plugin:
         `example` is a line to type and its reply. A `slow` one runs in the background. One
         marked `anywhere` works in chats that aren't served; with `mention`, only with an @.
         """
+        if not isinstance(name, str):
+            raise TypeError('give the command a name: @plugin.command("名字")')
 
         def add(function: F) -> F:
             names = (name, *aliases)
@@ -145,6 +154,8 @@ class Plugin:
 
     def every(self, seconds: float) -> Callable[[F], F]:
         """A function of the bot, which the listener runs in the background at this interval."""
+        if not (isinstance(seconds, int | float) and 0 < seconds <= LONGEST_INTERVAL):
+            raise TypeError("give the timer its seconds, up to a year: @plugin.every(60)")
 
         def add(function: F) -> F:
             self.timers.append((seconds, Hook(function, DEFAULT_ORDER, self.name)))
@@ -152,8 +163,14 @@ class Plugin:
 
         return add
 
-    def job(self, job: str = "tick", *, order: int = DEFAULT_ORDER) -> Callable[[F], F]:
+    @overload
+    def job(self, job: F, /) -> F: ...
+    @overload
+    def job(self, job: str = ..., *, order: int = ...) -> Callable[[F], F]: ...
+    def job(self, job: F | str = "tick", *, order: int = DEFAULT_ORDER) -> Any:
         """A function of a `JobRun`, as one step of the five-minute tick or of another job."""
+        if not isinstance(job, str):
+            return self.job()(job)
 
         def add(function: F) -> F:
             self.jobs.append((job, Hook(function, order, self.name)))

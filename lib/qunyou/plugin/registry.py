@@ -8,17 +8,19 @@ import logging
 import pkgutil
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from qunyou.plugin.commands import CommandTable
 from qunyou.plugin.declaring import Hook, Plugin, Stage
 from qunyou.plugin.tools import Tool
 from qunyou.plugin.verbs import Verb
+from qunyou.plugin.vetting import Misdeclared, PluginFault, fenced, vet
 from qunyou.settings import Catalog
 
 log = logging.getLogger(__name__)
@@ -54,38 +56,33 @@ def in_order(plugins: list[Plugin], stage: Callable[[Plugin], Stage[F]]) -> list
 class Plugins:
     def __init__(self, features: ModuleType, folder: Path, left_out: Collection[str]) -> None:
         self.catalog = Catalog()
-        # Why each plugin that is not running failed, by name.
+        # The users' plugins that run, and why each of the others failed, by name.
+        self.users: dict[str, Plugin] = {}
         self.failures: dict[str, str] = {}
         self._left_out = left_out
         self._modules: dict[Plugin, str] = {}
-        self._users: set[Plugin] = set()
         self._guard = threading.RLock()
         for found in pkgutil.iter_modules(features.__path__, f"{features.__name__}."):
-            self._add(importlib.import_module(found.name), built_in=True)
-        for name, load in _user_plugins(folder):
-            if name not in left_out:
-                self._try(name, partial(self._add_users, load))
+            self._add_built_in(importlib.import_module(found.name))
+        for source in _sources(folder):
+            if source.name not in left_out:
+                self._try(source.name, source.module, partial(self._add_users, source))
 
     def loaded(self, group: str = "chat", *, even_left_out: bool = False) -> list[Plugin]:
         """The plugins, with their parts for "chat", "cli", "jobs", "services" or "upkeep"."""
         with self._guard:
             wanted = [p for p in self._modules if even_left_out or p.name not in self._left_out]
             for plugin in wanted:
-                if plugin not in self._users:
-                    self._import_parts(plugin, group)
-                elif not self._try(plugin.name, partial(self._import_parts, plugin, group)):
-                    del self._modules[plugin]
-            return [plugin for plugin in wanted if plugin in self._modules]
+                for part in plugin.parts:
+                    if part == group or (group == "chat" and part not in _OWN_GROUPS):
+                        importlib.import_module(f"{self._modules[plugin]}.{part}")
+            return wanted
 
     @cached_property
     def for_chats(self) -> list[Plugin]:
-        """Less any user's plugin that would take a name already in use, or declares it badly."""
-        taken: set[str] = set()
-        return [
-            plugin
-            for plugin in self.loaded()
-            if self._try(plugin.name, partial(self._claim_names, plugin, taken))
-        ]
+        plugins = self.loaded()
+        _refuse_clashes(plugins)
+        return plugins
 
     @cached_property
     def hooks(self) -> Hooks:
@@ -107,60 +104,87 @@ class Plugins:
         offers = (plugin.services.get(service) for plugin in reversed(self.loaded("services")))
         return next(filter(None, offers), service)
 
-    def _add_users(self, load: Callable[[], ModuleType]) -> None:
-        self._add(load(), built_in=False)
+    def blame(self, error: Exception) -> tuple[str, str] | None:
+        """The user's plugin that an error came through, with the error's kind and place."""
+        for name, plugin in self.users.items():
+            if isinstance(error, PluginFault) and error.plugin == name:
+                return name, str(error)
+            if place := _place(error, self._modules[plugin]):
+                return name, f"{type(error).__name__}{place}"
+        return None
 
-    def _add(self, module: ModuleType, *, built_in: bool) -> None:
-        plugin = getattr(module, "plugin", None)
-        if not isinstance(plugin, Plugin):
-            raise TypeError("it has no `plugin = Plugin(...)`")
-        if plugin.name in self.catalog.plugin_names:
-            raise ValueError(f"the name '{plugin.name}' is taken")
-        if not built_in and plugin.name in self._left_out:
-            return
-        sections: dict[tuple[str, ...], Any] = {(n,): each for n, each in plugin.sections.items()}
-        if not built_in:
-            sections = {("plugins", name): each for name, each in plugin.sections.items()}
-            for section in sections.values():
-                section()  # A plugin whose settings have no defaults must not stop the bot.
-            self._users.add(plugin)
+    def _add_built_in(self, module: ModuleType) -> None:
+        plugin: Plugin = module.plugin
         self.catalog.plugin_names.add(plugin.name)
-        self.catalog.sections |= sections
-        self.catalog.overrides += [plugin.overrides] if plugin.overrides and built_in else []
+        self.catalog.sections |= {(name,): each for name, each in plugin.sections.items()}
+        self.catalog.overrides += [plugin.overrides] if plugin.overrides else []
         self._modules[plugin] = module.__name__
 
-    def _import_parts(self, plugin: Plugin, group: str) -> None:
+    def _add_users(self, source: _Source) -> None:
+        """All or nothing: one that fails has no hooks, jobs or settings in any process."""
+        found = source.load()
+        plugin = found if isinstance(found, Plugin) else getattr(found, "plugin", None)
+        if not isinstance(plugin, Plugin):
+            raise Misdeclared("it has no `plugin = Plugin(...)`")
+        if str(plugin.name).casefold() in map(str.casefold, self.catalog.plugin_names):
+            raise Misdeclared(f"the name '{plugin.name}' is taken")
+        if plugin.name in self._left_out:
+            return
         for part in plugin.parts:
-            if part == group or (group == "chat" and part not in _OWN_GROUPS):
-                importlib.import_module(f"{self._modules[plugin]}.{part}")
+            importlib.import_module(f"{source.module}.{part}")
+        vet(plugin)
+        if plugin.commands or plugin.tools:
+            _refuse_clashes([*self.loaded(), plugin])
+        self.users[plugin.name] = plugin = fenced(plugin)
+        self.catalog.plugin_names.add(plugin.name)
+        self.catalog.sections |= {("plugins", n): each for n, each in plugin.sections.items()}
+        self._modules[plugin] = source.module
 
-    def _claim_names(self, plugin: Plugin, taken: set[str]) -> None:
-        names = {f"command #{name.lower()}" for each in plugin.commands for name in each.names}
-        names |= {f"tool {tool.name}" for tool in plugin.tools}
-        if clashes := names & taken:
-            raise ValueError(f"the {min(clashes)} is taken")
-        if plugin in self._users:
-            _ = [each.parameters for each in plugin.commands], [t.schema for t in plugin.tools]
-        taken |= names
-
-    def _try(self, name: str, step: Callable[[], object]) -> bool:
+    def _try(self, name: str, module: str, step: Callable[[], object]) -> None:
         try:
             step()
         except (Exception, SystemExit) as error:  # noqa: BLE001  # Boundary: plugin.
-            self.failures[name] = f"{type(error).__name__}: {error}"
+            kind = "" if isinstance(error, Misdeclared) else f"{type(error).__name__}: "
+            self.failures[name] = " ".join(f"{kind}{error}{_place(error, module)}".split())
             log.error("plugin %s is left out (%s). Mend or remove it.", name, self.failures[name])
-            return False
-        return True
 
 
-def _user_plugins(folder: Path) -> Iterator[tuple[str, Callable[[], ModuleType]]]:
+def _refuse_clashes(plugins: list[Plugin]) -> None:
+    taken: set[str] = set()
+    for plugin in plugins:
+        spellings = ({"".join(n.lower().split()) for n in each.names} for each in plugin.commands)
+        names = [f"command #{name}" for each in spellings for name in sorted(each)]
+        for name in (*names, *(f"tool {tool.name}" for tool in plugin.tools)):
+            if name in taken:
+                raise Misdeclared(f"the {name} is taken")
+            taken.add(name)
+
+
+def _place(error: BaseException, module: str) -> str:
+    """The innermost line of a plugin's own package that the error passed, if it passed any."""
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if f"{frame.f_globals.get('__name__')}.".startswith(f"{module.partition('.')[0]}."):
+            place = f" at {Path(frame.f_code.co_filename).name}:{line}"
+    return place
+
+
+class _Source(NamedTuple):
+    name: str
+    module: str
+    # Gives the module, or the plugin itself.
+    load: Callable[[], object]
+
+
+def _sources(folder: Path) -> Iterator[_Source]:
     for path in sorted(folder.glob("[!._]*")):
         source = path / "__init__.py" if path.is_dir() else path
         is_test = path.name.startswith("test_") or path.name == "conftest.py"
         if source.suffix == ".py" and source.is_file() and not is_test:
-            yield path.stem, partial(_import_file, f"qunyou_plugin_{path.stem}", source)
-    for entry in entry_points(group=ENTRY_POINT):
-        yield entry.name, partial(importlib.import_module, entry.module)
+            module = f"qunyou_plugin_{path.stem.replace('.', '_')}"
+            yield _Source(path.stem, module, partial(_import_file, module, source))
+    for entry in sorted(entry_points(group=ENTRY_POINT), key=lambda entry: entry.name):
+        yield _Source(entry.name, entry.value.partition(":")[0].strip(), entry.load)
 
 
 def _import_file(name: str, source: Path) -> ModuleType:

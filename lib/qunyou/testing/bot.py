@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import shutil
 import subprocess
 import sys
 import threading
@@ -96,10 +97,16 @@ class TestBot:
         path.write_text(text, encoding="utf-8")
         return path
 
-    def install(self, plugin_file: Path) -> None:
-        """Copy a plugin into the home, and restart to load it."""
-        self.write(f"plugins/{plugin_file.name}", plugin_file.read_text(encoding="utf-8"))
+    def install(self, plugin: Path) -> None:
+        """Copy a plugin's file or folder into the home, and restart. It must load."""
+        (folder := self.home / "plugins").mkdir(exist_ok=True)
+        if plugin.is_dir():
+            shutil.copytree(plugin, folder / plugin.name, dirs_exist_ok=True)
+        else:
+            shutil.copy(plugin, folder)
         self.restart()
+        if why := self.core.plugins.failures.get(plugin.stem):
+            raise AssertionError(f"{plugin.name} didn't load: {why}")
 
     def start(self, *, wait: bool = True) -> None:
         bot = open_bot(Home(self.home), clock=self.clock, rng=self.rng, threaded=True)
