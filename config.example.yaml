@@ -176,6 +176,25 @@ catch_up:
   # 每日总结时间: Post the last 24 hours' summary in a group at this time.
   # daily_at: ""
 
+# 表达学习: Learning how a group talks, so as to sound like one of them.
+expressions:
+  # 启用: Learn its words, and put a few in the prompt.
+  # enabled: true
+  # 用模型学说法: Also have the `memory` role note its phrases. Unset: only where it joins in.
+  # phrases: null
+  # 每多少条学一次: New lines before it learns.
+  # every_lines: 50
+  # 最短间隔（分钟）: And no oftener.
+  # every_minutes: 60
+  # 最多记多少: Words kept, and as many phrases.
+  # most_kept: 50
+  # 至少出现几次: Lines that a word must be in.
+  # least_uses: 3
+  # 至少几个人用: People who must have used it.
+  # least_people: 2
+  # 每次带几条: Phrases in a prompt, and as many words.
+  # in_prompt: 3
+
 # 文件: Files that come into a chat, and those that may go out.
 files:
   # 保存收到的文件: Keep each file sent to the chat for a day, and offer `read_file`.
@@ -233,6 +252,21 @@ memory:
 monitor:
   # 规则: A line must meet all of a rule's conditions.
   # rules: []
+
+# 心情: A number from -1 to 1 for each chat, moved by the lines that are aimed at the bot.
+mood:
+  # 启用: Let its mood colour its replies.
+  # enabled: true
+  # 被夸时上升: Gained on praise.
+  # praise: 0.1
+  # 被骂时下降: Lost on abuse.
+  # abuse: 0.15
+  # 被 @ 时上升: Gained on any other mention.
+  # mention: 0.05
+  # 被 @ 最多升到: Mentions alone lift it no higher than this.
+  # mention_ceiling: 0.15
+  # 每小时回落: Its return to 0.
+  # fade_per_hour: 0.02
 
 # 戳回去: Answering a poke without the model.
 poke_back:

@@ -8,7 +8,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from qunyou.llm import Purpose
-from qunyou.messages import Message
+from qunyou.messages import ChatId, Message
+from qunyou.settings import Settings
 
 if TYPE_CHECKING:
     from qunyou.plugin.bot import Bot
@@ -101,3 +102,9 @@ class NudgeAnswer:
 class Nudges(Service):
     def nudge(self, chat: Chat, text: str, *, at_once: bool) -> NudgeAnswer:
         return NudgeAnswer(False, "speaking first is left out: see plugins.proactive")
+
+    def rehearse(
+        self, settings: Settings, chat: ChatId, messages: Sequence[Message], seed: int
+    ) -> list[datetime] | None:
+        """When it would have spoken first among these lines; None if that is switched off."""
+        return None

@@ -84,8 +84,13 @@ def lately_decided(bot: Bot) -> list[ChatId]:
 
 
 def archived_days(bot: Bot, chat: ChatId, days: int = USUAL_DAYS) -> Iterator[Message]:
-    """A chat's archive for `replay`: the days up to its last message, oldest first."""
-    newest = bot.archive.of(chat).newest_first()
+    """A chat's archive for `replay`: the days up to its last message, oldest first.
+
+    Where it has heard nothing yet, the imported lines stand in.
+    """
+    archive = bot.archive.of(chat)
+    imported = archive.imports.before(archive.imports.last_seq() + 1)
+    newest = archive.newest_first() if archive.recent() else imported
     if (last := next(newest, None)) is None:
         raise UsageError(f"{chat} has no archive. Give a log file, or let it listen there first.")
     found, start = [last], last.time - timedelta(days=days)

@@ -54,7 +54,7 @@ def _telling(chat: Chat, deed: str, decision: Decision | None) -> list[str]:
         return []
     time, reasons = decision.time.astimezone(chat.settings.zone), why.told(decision)
     when = f"{time:%H:%M}" if time.date() == chat.now.date() else f"{time:%m-%d %H:%M}"
-    note = str(decision.details.get("note", ""))
+    note = why.note_of(decision)
     aside = f"（{note}）" if note and not chat.bot.outbound.is_blocked(chat.id, note) else ""
     lines = [f"{deed}（{when}）：{'；'.join(each.chinese for each in reasons)}{aside}"]
     return lines + [f"　→ {each.chinese_remedy}" for each in reasons if each.chinese_remedy]

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from qunyou.features.attention.api import Explained, Explanation
-from qunyou.features.attention.why import SPEAKING
+from qunyou.features.attention.why import SPEAKING, note_of
 from qunyou.masking import mask_secrets
 from qunyou.turn.history import shorten
 
@@ -76,11 +76,11 @@ def show(explanation: Explanation, recent: Sequence[Explained], now: datetime) -
 
 
 def _paragraph(each: Explained, now: datetime) -> Text:
-    time, note = each.decision.time, each.decision.details.get("note")
+    time, note = each.decision.time, note_of(each.decision)
     text = Text(f"{_clock(time, now)}, {_ago(time, now)}", "dim")
     text += Text(f", at {_quoted(each)}" if each.message else "", "dim")
     text = Text.assemble(text, "\n", "; ".join(reason.phrase for reason in each.reasons))
-    text.append(f"\nIn its words: {_printable(str(note))}" if note else "")
+    text.append(f"\nIn its words: {_printable(note)}" if note else "")
     for reason in each.reasons:
         text.append(f"\n→ {reason.remedy}" if reason.remedy else "", "cyan")
     return text

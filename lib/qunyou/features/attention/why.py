@@ -49,10 +49,14 @@ def account_of(newest_first: Iterable[Decision]) -> Account:
         elif kind == "spoke" and decision.seq in came_to_nothing:
             came_to_nothing.discard(decision.seq)
             continue
-        if "spoke" not in found or kind == "tick":
+        if "spoke" not in found:
             found.setdefault(kind, decision)
+        if decision.stage == "tick":  # Its reason stands until the next, however old it is.
+            found.setdefault("tick", decision)
         if "spoke" in found and "tick" in found:
             break
+    if "tick" in found and found["tick"].action in SPEAKING:
+        del found["tick"]
     return Account(*map(found.get, ("spoke", "failed", "gate", "quiet", "tick")))
 
 
@@ -108,6 +112,11 @@ def allowance_in(chat: Chat) -> Allowance | None:
         (tally.in_share(chat.archive.last_seq()), trigger.replies_per_200_lines),
         (tally.in_day(now), trigger.replies_per_day),
     )
+
+
+def note_of(decision: Decision) -> str:
+    """What a model gave as its reason. It is untrusted."""
+    return str(decision.details.get("note") or decision.details.get("thought") or "")
 
 
 def told(decision: Decision) -> Sequence[Reason]:

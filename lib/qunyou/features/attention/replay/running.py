@@ -17,7 +17,7 @@ from qunyou.features.attention.state import Rules
 from qunyou.llm import NoModel, Purpose
 from qunyou.messages import ChatId, Message
 from qunyou.plugin import Bot
-from qunyou.plugin.services import Personas
+from qunyou.plugin.services import Nudges, Personas
 from qunyou.settings import Settings, load_config
 from qunyou.settings.files import parse_yaml, read_text
 from qunyou.settings.loading import put
@@ -91,7 +91,10 @@ def run_trial(
         in_group=chat.id.is_group,
         seed=trial.seed,
     ).run(advance)
-    return Report(source, rules, outcome, rate, script.name if trial.as_user else "", False)
+    openers = bot.find(Nudges).rehearse(settings, chat.id, outcome.talk, trial.seed)
+    outcome.add_openers(openers or ())
+    as_name = script.name if trial.as_user else ""
+    return Report(source, rules, outcome, rate, as_name, speaks_first=openers is not None)
 
 
 class _RealGate:

@@ -1,10 +1,11 @@
 """Driving the rules from a log. Models answer at once, and nothing is sent or stored."""
 
+import bisect
 import heapq
 import itertools
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -68,12 +69,21 @@ class Moment(NamedTuple):
 @dataclass
 class Outcome:
     rows: list[Row] = field(default_factory=list)
+    # The lines that a prompt could hold, with those that the rules added.
+    talk: list[Message] = field(default_factory=list)
     moments: list[Moment] = field(default_factory=list)
     decisions: list[tuple[float, Decided]] = field(default_factory=list)
     # Lines on which a cap or a hush kept it from joining in, by reason.
     held_back: Counter[str] = field(default_factory=Counter)
     gate_tokens: int = 0
     reply_tokens: int = 0
+
+    def add_openers(self, times: Iterable[datetime]) -> None:
+        """Each goes with the last line before it."""
+        for time in times:
+            row = bisect.bisect(self.rows, time, key=lambda row: row.message.time)
+            self.moments.append(Moment(time.timestamp(), "opener", max(row - 1, 0)))
+        self.moments.sort(key=lambda moment: moment.time)
 
 
 def assumed_gate(rate: float, seed: int) -> Gate:
@@ -98,10 +108,10 @@ class Simulation:
         self._rng, self._state, self._now = random.Random(seed), State(), 0.0
         self._alarms: list[tuple[float, int, Alarm]] = []
         self._order, self._seqs = itertools.count(), itertools.count(1)
-        self._talk: list[Message] = []
         self._row_of: dict[int, int] = {}
         self._own_ids: set[str] = set()
         self._outcome = Outcome()
+        self._talk = self._outcome.talk
 
     def run(self, advance: Callable[[float], None] = lambda lines: None) -> Outcome:
         for number, message in enumerate(self._script.messages, 1):
