@@ -1,0 +1,171 @@
+"""Whether a line is about an entry, as log odds: above 0, it more likely is than not.
+
+What the two share counts by how much likelier the entry makes it than small talk does. That must
+outweigh the number of entries, since any of them might have matched by chance. So one bar serves
+a library of two entries and one of 100,000.
+"""
+
+import math
+import re
+from collections.abc import Callable, Collection
+from difflib import SequenceMatcher
+
+from qunyou.features.knowledge.catalogue import LONGEST_HEADWORD, headword_of, squeezed
+from qunyou.features.knowledge.entries import HEADING_MARK, Entry
+from qunyou.features.knowledge.language import CHINESE, EVERYDAY, Word, cut
+from qunyou.search import fold, words
+
+# The odds against before anything is seen, in nats like all that follows.
+WORDS_BAR, TITLE_BAR, HEADING_BAR = 4.5, 3.0, 6.0
+# How far a question shortens them; and one that asks what something means or is called.
+ASKS, ASKS_MEANING = 2.0, 7.5
+# A line that is a title and nothing else, unless that is an everyday word.
+CERTAIN, UNUSUAL = 30.0, 9.0
+
+# The shares of a line about an entry that are drawn from its title, and from its text.
+FROM_TITLE, FROM_TEXT = 0.2, 0.3
+LACKING = 2.0
+# A word's share of the library says little of language until there are about this many entries.
+FEW_ENTRIES, WORDS_AN_ENTRY = 30, 60
+
+# The words of a phrase aren't independent: those after its rarest count for this much.
+RUN_ON = 0.6
+# Against a title that isn't said exactly: at all, for each break, and by how much of it is left
+# out, in characters and in surprise.
+ALTERED, BREAK, LEFT_OUT, UNSAID = 2.0, 1.0, 6.0, 0.3
+SHORTEST_PART, WIDEST_GAP = 3, 3
+
+# Nearness counts from this standing up, less for a question, at so many nats a step.
+NEAR, NEAR_IF_ASKED, NEARNESS = 3.0, 0.4, 3.0
+
+_ASKS_MEANING = re.compile(
+    r"(?:是|叫|指)的?是?个?(?:什么|啥)(?:意思|梗)?|(?:什么|啥)(?:意思|梗|叫|是)|怎么说|科普|何意"
+    r"|\bwhat(?: is| are| does)\b|\bmeaning\b"
+)
+_ASKS = re.compile(
+    r"[?吗]|怎么办?|怎样|如何|为什么|为啥|什么|啥|哪[里儿些个]?|多少|多久|几[点个天]|请问|解释一?下"
+    r"|有没有|能不能|\b(?:how|what|when|where|why|who|which)\b"
+)
+
+
+class Line:
+    """`frequency` tells how many of the library's `total` entries have an indexed word."""
+
+    def __init__(self, text: str, frequency: Callable[[str], int], total: int) -> None:
+        self._text, self._squeezed = fold(text).strip(), squeezed(text)
+        self._frequency, self._total = frequency, total
+        self._asks = ASKS * bool(_ASKS.search(self._text))
+        self._asks = ASKS_MEANING if _ASKS_MEANING.search(self._text) else self._asks
+        said = cut(_ASKS.sub(" ", _ASKS_MEANING.sub(" ", self._text)))
+        self._subject = "".join(word.text for word in said)
+        longer = "".join(word.term for word in said if len(word.term) > 1 and not word.is_spaced)
+        distinct = {
+            word.term: word for word in said if len(word.term) > 1 or word.term not in longer
+        }
+        self._words = list(distinct.values())
+        self._matcher = SequenceMatcher(None, b=self._squeezed, autojunk=False)
+
+    def odds(self, entry: Entry, rivals: int, standing: float = 0) -> float:
+        """`rivals` is how many entries are as likely a subject, itself included.
+
+        `standing` is its cosine, in standard deviations above what small talk reaches. It only
+        ever adds, so that a weak embedding model takes nothing from what words find.
+        """
+        # That a line asks how or where doesn't make a term in it any more likely meant.
+        asked = self._asks if entry.kind != "term" or self._asks == ASKS_MEANING else 0
+        evidence = max(self._by_words(entry) + self._asks, self._by_title(entry) + asked)
+        nearness = NEARNESS * max(standing - NEAR + NEAR_IF_ASKED * self._asks, 0)
+        return evidence + nearness - math.log(max(rivals, 1))
+
+    def _by_words(self, entry: Entry) -> float:
+        title, text = _Field(entry.title, 3), _Field(entry.text, 20)
+        evidence, lacking = -WORDS_BAR, 0.0
+        for word in self._words:
+            if share := FROM_TITLE * title.share(word) + FROM_TEXT * text.share(word):
+                evidence += math.log(1 - FROM_TITLE - FROM_TEXT + share / self._chance(word))
+            else:
+                lacking += 1 if word.surprise > EVERYDAY else 0.5
+        # A long line may well be about several things.
+        return evidence - LACKING * math.sqrt(lacking)
+
+    def _chance(self, word: Word) -> float:
+        # A lone character also matches inside all the words that have it.
+        if len(word.term) == 1:
+            return math.exp(-min(word.surprise, UNUSUAL))
+        indexed = [word.term] if word.is_spaced else words(word.term)[len(word.term) :]
+        others = max(min(map(self._frequency, indexed), default=0) - 1, 0)
+        return max(math.exp(-word.surprise), others / (self._total + FEW_ENTRIES) / WORDS_AN_ENTRY)
+
+    def _by_title(self, entry: Entry) -> float:
+        """The title as a phrase: whole, or cut short, or with a word changed."""
+        headword = headword_of(entry)
+        if not headword or len(headword) > LONGEST_HEADWORD:
+            return -math.inf
+        if headword in (self._subject, self._squeezed, self._text):
+            surprises = [word.surprise for word in _parts(entry)]
+            everyday = surprises and _as_phrase(surprises) <= UNUSUAL
+            return CERTAIN if self._asks == ASKS_MEANING or not everyday else 0
+        found, breaks = self._aligned(headword)
+        exact = len(found) == len(headword) and not breaks
+        if len(found) < (2 if exact else SHORTEST_PART):
+            return -math.inf
+        said, unsaid = self._surprises(entry, headword, found)
+        against = (HEADING_BAR if entry.kind == "passage" else TITLE_BAR) + UNSAID * unsaid
+        if not exact:
+            against += ALTERED + BREAK * breaks + LEFT_OUT * (1 - len(found) / len(headword))
+        return _as_phrase(said) - against
+
+    def _aligned(self, headword: str) -> tuple[set[int], int]:
+        """The places of the title that the line has in order, and how many breaks there are."""
+        if headword in self._squeezed:
+            return set(range(len(headword))), 0
+        if sum(character in self._squeezed for character in headword) < SHORTEST_PART:
+            return set(), 0
+        self._matcher.set_seq1(headword)
+        blocks = self._matcher.get_matching_blocks()[:-1]
+        main = max(blocks, key=lambda block: block.size)
+        near = [each for each in blocks if abs(each.b - each.a - main.b + main.a) <= WIDEST_GAP]
+        return {each.a + n for each in near for n in range(each.size)}, len(near) - 1
+
+    def _surprises(self, entry: Entry, headword: str, found: set[int]) -> tuple[list[float], float]:
+        """Of each of the title's words that is said; and of all that isn't."""
+        said, unsaid, at = dict[str, float](), 0.0, 0
+        for word in _parts(entry):
+            size = len(squeezed(word.text)) or 1
+            share = sum(place in found for place in range(at, at + size)) / size
+            if word.is_spaced:
+                share = share == 1 and self._stands_alone(word, headword)
+            said[word.term] = max(word.surprise * share, said.get(word.term, 0))
+            unsaid, at = unsaid + word.surprise * (1 - share), at + size
+        return list(said.values()), unsaid
+
+    def _stands_alone(self, word: Word, headword: str) -> bool:
+        """Whether Latin letters are a word of the line, also drawn out, and not a part of one."""
+        spelled = "|".join(re.escape(each) for each in (word.text, headword))
+        ending = f"(?:s|{re.escape(word.text[-1])}*)" if word.text.isalpha() else ""
+        return bool(re.search(f"(?<![a-z0-9])(?:{spelled}){ending}(?![a-z0-9])", self._text))
+
+
+def _parts(entry: Entry) -> tuple[Word, ...]:
+    return cut(entry.title.rpartition(HEADING_MARK)[2])
+
+
+def _as_phrase(surprises: Collection[float]) -> float:
+    rarest = max(surprises, default=0)
+    return rarest + RUN_ON * (sum(surprises) - rarest)
+
+
+class _Field:
+    """`padding` is words added to its length, so that a very short one doesn't claim too much."""
+
+    def __init__(self, text: str, padding: int) -> None:
+        self._text = fold(text)
+        self._length = len(text.encode()) / 5 + padding
+        self._stems: set[str] | None = None
+
+    def share(self, word: Word) -> float:
+        if not word.is_spaced:
+            return math.sqrt(min(self._text.count(word.term), 3)) / self._length
+        if self._stems is None:
+            self._stems = set(words(CHINESE.sub(" ", self._text)))
+        return (word.term in self._stems) / self._length
