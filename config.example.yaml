@@ -213,6 +213,13 @@ hermes:
   # Hermes 数据目录: Its data folder. Empty: `HERMES_HOME`, or `~/.hermes`.
   # home: ""
 
+# 知识库: The knowledge library.
+knowledge:
+  # 每轮最多带几条: Relevant entries that reach a turn. 0: only the tool looks.
+  # entries_per_turn: 5
+  # CHIME 下载地址: Where `knowledge import chime` downloads from, tried in order.
+  # chime_urls: ["https://raw.githubusercontent.com/yuboxie/chime/7219a5fdbe2c858b3f2f6fbb4954e5ad66caaa30/data/chime_full.json", "https://cdn.jsdelivr.net/gh/yuboxie/chime@7219a5fdbe2c858b3f2f6fbb4954e5ad66caaa30/data/chime_full.json"]
+
 # MCP 工具: Servers whose tools the model may use.
 mcp:
   # 服务器: By name. Claude Desktop's `mcpServers` pastes in.
