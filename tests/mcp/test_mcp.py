@@ -15,6 +15,7 @@ from qunyou.features.mcp import api
 from qunyou.features.mcp.settings import McpSettings
 from qunyou.features.mcp.status import RemoteTool
 from qunyou.features.mcp.upkeep import servers_answer
+from qunyou.plugin.toolbox import survey
 from qunyou.testing import HttpReply
 from qunyou.testing.server import free_port
 from qunyou.testing.wires import wait_until
@@ -188,6 +189,8 @@ def test_a_server_that_never_starts_holds_up_nothing(bot, group):
     ("server", "cause"),
     [
         ({"command": "no-such-program"}, "can't start no-such-program"),
+        ({"command": "no-such-program -y x"}, "arguments go under `args`"),
+        (STDIO | {"cwd": "nowhere"}, "its `cwd` is no folder"),
         ({"command": sys.executable, "args": ["-c", "exit('no token')"]}, "last words: no token"),
         (STDIO | {"env": {"A": "${NOT_THERE}"}}, "NOT_THERE is not set"),
         ({"url": "/mcp?key=sesame-sesame"}, "HTTP 401"),
@@ -224,6 +227,8 @@ def test_the_owners_commands_and_another_process(bot, group, remote):
     connect(bot, {"enabled": True})
     bot.stop()
     assert [each.state for each in api.servers(bot.open())] == ["stopped"]
+    why_not = {tool.name: why for tool, why in survey(bot.core.chat(group.id))}
+    assert "only while the bot runs" in why_not["mcp_demo_*"]
 
 
 def test_a_piped_terminal_chat_waits_for_its_servers(stopped_bot, remote):

@@ -12,6 +12,7 @@ from qunyou.plugin.forgetting import forget_person
 PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text("utf-8")
 HEAD = """import sys
 from datetime import timedelta
+from typing import Annotated
 from qunyou.plugin import *
 plugin = Plugin("mine")
 """
@@ -110,7 +111,7 @@ def goes_on(run):
     assert len(bot.job_failures) == 1
     [finding] = plugins_run(bot.open(), False)
     assert finding.level == "warning"
-    assert finding.detail.startswith(("KeyError at mine.py:6", "it called exit()"))
+    assert finding.detail.startswith(("KeyError at mine.py:7", "it called exit()"))
     bot.stop()
     clock.advance(days=1)
     assert [each.level for each in plugins_run(bot.open(), False)] == ["ok"]
@@ -119,7 +120,7 @@ def goes_on(run):
 def test_commands_read_arguments_check_roles_and_hide_errors(install):
     _, group = install('''
 @plugin.command("罚", "fine", role=Role.ADMIN)
-def fine(turn, who: UserId, amount: float, within: timedelta, why: str = "无") -> str:
+def fine(turn, who: UserId, amount: Annotated[float, "金额"], within: timedelta, why="无"):
     """罚款"""
     if amount > 100:
         raise Refusal("太多了")
@@ -134,7 +135,7 @@ def fine(turn, who: UserId, amount: float, within: timedelta, why: str = "无") 
         "小林 2.0 0:30:00 又 迟到",
         "太多了",
         "没弄成，等会儿再试试吧。",
-        "没看懂。这样用：#罚 @某人或QQ号 数字 时长 [内容]",
+        "没看懂。这样用：#罚 @某人或QQ号 金额 时长 [内容]",
     ]
     for member, listed in ((lin, False), (admin, True)):
         member.says("#帮助")

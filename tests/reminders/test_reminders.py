@@ -169,9 +169,11 @@ def test_in_the_terminal_it_waits_for_that_chat(stopped_bot):
     bot.start()
     bot.clock.advance(1)
     assert len(api.pending(bot.core)) == 1
-    said = bot.cli("chat", stdin="#remind 10m tea\n").stdout
-    assert "提醒：旧的（晚了" in said
-    assert "提醒你：tea（编号 2）" in said
+    with bot.spawn("chat") as chat:
+        assert chat.stdout.readline().startswith("提醒：旧的（晚了")
+        print("#remind 1s tea", file=chat.stdin, flush=True)
+        said = {chat.stdout.readline(), chat.stdout.readline()}
+    assert "提醒：tea\n" in said
 
 
 def test_lists_and_cancelling_keep_to_the_chat_and_the_person(bot, group, private, lin):

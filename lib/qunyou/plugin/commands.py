@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from types import NoneType, UnionType
-from typing import Any, NewType, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NewType, Union, get_args, get_origin, get_type_hints
 
 from qunyou.durations import parse_duration
 from qunyou.errors import Refusal
@@ -61,13 +61,14 @@ class Command:
 
     @property
     def usage(self) -> str:
-        """The example if there is one, which says more than a list of types."""
+        """The example, or else each argument's type or its `Annotated` label."""
         if self.example:
             return self.example[0]
-        words = [
-            _READERS[kind][1] if required else f"[{_READERS[kind][1]}]"
-            for _, kind, required in self.parameters
-        ]
+        hints, words = get_type_hints(self.run, include_extras=True), []
+        for name, kind, required in self.parameters:
+            marks = get_args(hints[name]) if get_origin(hints.get(name)) is Annotated else ()
+            word = next((each for each in marks if isinstance(each, str)), _READERS[kind][1])
+            words.append(word if required else f"[{word}]")
         return " ".join([f"#{self.names[0]}", *words])
 
     @cached_property

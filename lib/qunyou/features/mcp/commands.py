@@ -1,5 +1,7 @@
 """The owner's view of the servers."""
 
+from typing import Annotated
+
 from qunyou.features.mcp import plugin
 from qunyou.features.mcp.hooks import statuses_for
 from qunyou.features.mcp.servers import Servers
@@ -62,8 +64,10 @@ def reload(turn: Turn) -> str:
 
 
 @plugin.command("mcp 测试", "mcp test", role=Role.OWNER, slow=True)
-def try_tool(turn: Turn, tool: str, arguments: str = "") -> str:
-    """直接调用一个 MCP 工具：后面写工具名和 JSON 参数"""
+def try_tool(
+    turn: Turn, tool: Annotated[str, "工具"], arguments: Annotated[str, "JSON"] = ""
+) -> str:
+    """直接调用一个 MCP 工具"""
     names = names_for_model(statuses_for(turn.chat))
     meant = [name for (_, own), name in names.items() if tool in (name, own)]
     if len(meant) != 1:

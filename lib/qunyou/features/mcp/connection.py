@@ -13,7 +13,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Any, TextIO
+from typing import IO, Any, TextIO, cast
 from urllib.parse import urlsplit
 
 import anyio
@@ -91,7 +91,7 @@ class Connection:
     async def _run(self) -> None:
         with tempfile.TemporaryFile("w+") as complaints:
             try:
-                await self._hold(complaints)
+                await self._hold(cast(TextIO, complaints))
             except Exception as error:  # noqa: BLE001  # Boundary: an outside server.
                 # What it wrote after connecting may hold chat text.
                 said = _last_line(complaints) if self.tools is None else ""
@@ -177,7 +177,10 @@ class Connection:
         if isinstance(error, httpx2.TransportError):
             return f"it can't be reached ({type(error).__name__})"
         if isinstance(error, OSError):
-            return f"can't start {error.filename or self._endpoint.command}: {error.strerror}"
+            program, gap, _ = self._endpoint.command.partition(" ")
+            hint = ". Its arguments go under `args`" if gap else ""
+            why = error.strerror if self._endpoint.cwd.is_dir() else "its `cwd` is no folder"
+            return f"can't start {program}: {why}{hint}"
         return str(error) or type(error).__name__
 
 

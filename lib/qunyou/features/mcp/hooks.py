@@ -23,6 +23,12 @@ LONGEST_SCHEMA = 20_000
 MOST_IMAGES = 3
 # The call's own deadline comes first, since that also tells the server to stop.
 SPARE_SECONDS = 5
+_NO_ARGUMENTS: dict[str, Any] = {"type": "object", "properties": {}}
+_NO_TOOLS = {
+    "off": "its server is not enabled",
+    "stopped": "its tools are known only while the bot runs; `qunyou doctor` tries the server",
+    "connected": "its server has no tools, or none that `include` and `exclude` let through",
+}
 
 
 @plugin.started
@@ -48,6 +54,11 @@ def remote_tools(chat: Chat) -> Iterator[Tool]:
     statuses = statuses_for(chat) if settings.servers else []
     names, usable = names_for_model(statuses) if statuses else {}, 0
     for status in (each for each in statuses if each.name in settings.servers):
+        if not status.tools:  # Never offered: it is there for `qunyou tools` to say why.
+            why = partial(_always, status.error or _NO_TOOLS.get(status.state, "it is connecting"))
+            yield Tool(
+                f"mcp_{status.name}_*", str, needs=why, description="MCP", parameters=_NO_ARGUMENTS
+            )
         for remote in status.tools:
             why_not = _why_not(status, remote, usable)
             usable += not why_not
@@ -59,7 +70,7 @@ def remote_tools(chat: Chat) -> Iterator[Tool]:
                 seconds=settings.call_seconds + SPARE_SECONDS,
                 needs=partial(_always, why_not),
                 description=" ".join(remote.description.split())[:LONGEST_DESCRIPTION] or "MCP",
-                parameters={"type": "object", "properties": {}} | schema,
+                parameters=_NO_ARGUMENTS | schema,
             )
 
 

@@ -1,5 +1,7 @@
 """Reminders with no model."""
 
+from typing import Annotated
+
 from qunyou.features.reminders import api, plugin
 from qunyou.features.reminders.book import CarriedCall, Reminder
 from qunyou.features.reminders.parsing import When, read_when
@@ -36,7 +38,7 @@ def list_reminders(turn: Turn) -> str:
 
 
 @plugin.command("取消提醒", "unremind")
-def cancel_reminder(turn: Turn, number: int) -> str:
+def cancel_reminder(turn: Turn, number: Annotated[int, "编号"]) -> str:
     """按编号取消一个提醒"""
     if gone := api.cancel(turn.chat.bot, number, turn.chat.id, _only_of(turn)):
         return f"好，取消了：{shorten(gone.text, LONGEST_LISTED)}"

@@ -16,7 +16,7 @@ _NUMBERS["天"] = 6
 _MORE_DAYS = rf"(?:(?:[\s,、和]*|[到至~-]){_WEEK}?{_DAY}(?![0-9]?\s*(?:[点时:]|[ap]m)))*"
 _NEAR = {"前": -2, "昨": -1, "今": 0, "明": 1, "后": 2, "大后": 3, "today": 0, "tomorrow": 1}
 NEAR_DAY = "(大后|[前昨今明后])(?:[天日]|儿个?|(?<=[昨今明])(?=[早晚夜晨]))|(today|tomorrow)"
-REPEAT = "每|天天|工作日|daily|weekdays"
+REPEAT = f"每|天天|工作日|daily|every|weekdays|{_WEEK}{_DAY}[到至~-]"
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ def take_days(line: Scanner, today: date) -> Days:
 
 
 def _repeats(line: Scanner) -> tuple[int, ...]:
-    if line.take("每一?[天日]|天天|每(?=[早晚夜])|daily"):
+    if line.take("每一?[天日]|天天|每(?=[早晚夜])|daily|every ?day"):
         return EVERY_DAY
     if line.take("(?:每个?)?工作日|weekdays"):
         return WORKDAYS
     if line.take("每个?周末"):
         return 5, 6
-    if found := line.take(rf"每个?{_WEEK}({_DAY}{_MORE_DAYS})"):
+    if found := line.take(rf"(?:每个?)?{_WEEK}({_DAY}{_MORE_DAYS})"):
         days: set[int] = set()
         for first, last in re.findall(f"({_DAY})(?:[到至~-]{_WEEK}?({_DAY}))?", found[1]):
             length = (_NUMBERS[last or first] - _NUMBERS[first]) % 7 + 1

@@ -52,8 +52,9 @@ class Hour:
 def take_hours(line: Scanner) -> list[Hour]:
     """What the time may mean: two things for a bare 8点, and nothing if there is no time."""
     start = line.place
-    period = found[1] if (found := line.take(f"({PERIOD})(?:({PERIOD}))?")) else ""
-    period = (found and found[2]) or period  # 今晚凌晨 and 明早上午 end on the exact word.
+    found = line.take(f"({PERIOD})({PERIOD})?|at")
+    # 今晚凌晨 and 明早上午 end on the exact word.
+    period = (found and (found[2] or found[1])) or ""
     after_evening = bool(found and found[2] == "凌晨" and found[1] != "凌晨")
     if clock := line.take(_WRITTEN):
         hour, minute, second = (int(each or 0) for each in clock.groups()[:3])
@@ -62,7 +63,7 @@ def take_hours(line: Scanner) -> list[Hour]:
         hour, second = small(clock[1]), small(clock[4] or "0")
         minute = _PARTS.get(clock[2]) or small(clock[3] or clock[5] or "0")
         either_half = not period and 1 <= hour <= 12 and not re.match("[0零]", clock[1])
-    elif period in ("中午", "正午") and not line.sees("[0-9]"):
+    elif period in ("中午", "正午") and not line.sees("[0-9饭]"):
         hour, minute, second, either_half = 12, 0, 0, False
     else:
         line.place = start

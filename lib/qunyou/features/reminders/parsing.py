@@ -18,8 +18,9 @@ _AFTER = r"\s*(?:[以之过]?后|later)"
 _LENGTH = rf"(?:(?:{NUMBER}\s*个?半?|半)个?\s*(?:{UNIT})半?\s*){{1,4}}?"
 _IN_DAYS = re.compile(rf"{NUMBER}\s*个?\s*(?:天|星期|礼拜|周|d|days?|w|weeks?)\s*")
 # What would change the time's meaning if it were taken for the start of the text.
+_ANOTHER_CLOCK = rf"(?:{PERIOD})?(?:{CLOCK})(?![0-9]*\s?的)"
 _MORE_TIME = (
-    rf"(?:或者?|还是|和|跟|到|至|[~-])?\s*(?:{PERIOD})?(?:{CLOCK})(?![0-9]*[点时]?的)"
+    rf"(?:或者?|还是|和|跟|到|至|[~-])\s*{_ANOTHER_CLOCK}"
     rf"|(?<![\s,、的])(?:[0-9:.]*[0-9](?:\s|$|分(?!钟))|差)"
     rf"|(?:{NEAR_DAY}|{PERIOD}|(?:{REPEAT})[天日]?|[每下]?周[一二三四五六日天]|半)(?:\s|$)"
 )
@@ -42,8 +43,10 @@ def read_when(text: str, now: datetime) -> tuple[When, str]:
     """
     line = Scanner(text)
     line.take("(?:请|提醒|叫|我|在|于)+")
-    when = _take_when(line, now)
-    if line.sees(_MORE_TIME):
+    later = _take_later(line, now)
+    when = _take_when(line, now, later)
+    # In 10分钟后 8点开会, the second time is only text.
+    if line.sees(_MORE_TIME) or (not isinstance(later, timedelta) and line.sees(_ANOTHER_CLOCK)):
         raise Unclear("时间后面像是还有时间，到底是什么时候？一条只写一个，先日期后钟点。")
     if when.due <= now:
         raise Unclear(f"{spoken_moment(when.due, now)} 已经过了，是什么时候？")
@@ -55,8 +58,7 @@ def read_when(text: str, now: datetime) -> tuple[When, str]:
     return when, line.rest.lstrip(" ,，:：").strip()
 
 
-def _take_when(line: Scanner, now: datetime) -> When:
-    later = _take_later(line, now)
+def _take_when(line: Scanner, now: datetime, later: timedelta | date | None) -> When:
     if isinstance(later, timedelta):
         # Rounded up: what is stated is whole seconds, and a reminder is never early.
         due = now.astimezone(UTC) + later + timedelta(microseconds=999_999)
@@ -77,8 +79,10 @@ def _take_when(line: Scanner, now: datetime) -> When:
 
 def _take_later(line: Scanner, now: datetime) -> timedelta | date | None:
     """Hours are time that passes; days and months keep to the clock across summer time."""
-    if found := line.take(rf"({SMALL})\s*(个月|年){_AFTER}"):
-        months = small(found[1]) * (12 if found[2] == "年" else 1)
+    if found := line.take(rf"({SMALL})\s*日{_AFTER}"):
+        return now.date() + timedelta(days=small(found[1]))
+    if found := line.take(rf"(?:({SMALL})\s*(个月|年)|半年){_AFTER}"):
+        months = small(found[1] or "6") * (12 if found[2] == "年" else 1)
         year, month = divmod(now.year * 12 + now.month - 1 + months, 12)
         return date(year, month + 1, min(now.day, calendar.monthrange(year, month + 1)[1]))
     for pattern in (

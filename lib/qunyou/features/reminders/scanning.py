@@ -17,6 +17,8 @@ SMALL = (
     "(?:[0-9]{1,2}(?![0-9])|[二三四五六七八九]?十[一二三四五六七八九]?"
     "|[零〇][一二三四五六七八九]?|[一二两三四五六七八九])"
 )
+# No time is longer, and the patterns never see more of a line than this.
+LONGEST_TIME = 120
 GAP = r"[\s,、的]*"
 
 
@@ -35,7 +37,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 class Scanner:
     def __init__(self, typed: str) -> None:
-        self._typed, self._folded = typed, typed.translate(_FOLDED)
+        self._typed, self._folded = typed, typed[:LONGEST_TIME].translate(_FOLDED)
         self.place = 0
 
     def sees(self, pattern: str) -> re.Match[str] | None:

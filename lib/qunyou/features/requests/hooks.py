@@ -1,6 +1,7 @@
 """Telling the owners of a request, and giving their answer."""
 
 import logging
+from typing import Annotated
 
 from qunyou.features.requests import RequestSettings, plugin
 from qunyou.features.requests.waiting import Request, waiting
@@ -44,7 +45,7 @@ def list_requests(turn: Turn) -> str:
 
 
 @plugin.command("同意", "approve", role=Role.OWNER, slow=True)
-def approve(turn: Turn, number: int) -> str:
+def approve(turn: Turn, number: Annotated[int, "编号"]) -> str:
     """按编号同意一个申请"""
     request = _answer(turn, number, approve=True)
     group = ChatId("group", request.group)
@@ -53,7 +54,7 @@ def approve(turn: Turn, number: int) -> str:
 
 
 @plugin.command("拒绝", "reject", role=Role.OWNER, slow=True)
-def reject(turn: Turn, number: int) -> str:
+def reject(turn: Turn, number: Annotated[int, "编号"]) -> str:
     """按编号拒绝一个申请"""
     _answer(turn, number, approve=False)
     return "好，拒绝了。"
