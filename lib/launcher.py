@@ -50,6 +50,8 @@ def install(lock_file: str) -> None:
     if PYTHON.exists() and marker.exists() and marker.read_text() == wanted:
         return
     print("qunyou: installing {} into {}".format(lock_file, VENV), file=sys.stderr)
+    if marker.exists():  # An install that fails half-way must not pass for the one before it.
+        marker.unlink()
     if not (PYTHON.exists() and quietly(str(PYTHON), "-m", "pip", "--version", hide=True)):
         make_venv()
     pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]

@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
@@ -64,7 +65,16 @@ def crontab(monkeypatch):
         return subprocess.CompletedProcess([], 0, table["text"], b"")
 
     monkeypatch.setattr("qunyou.ops.cron._crontab", program)
+    monkeypatch.setattr("qunyou.ops.interview.shutil", SimpleNamespace(which=bool))
     return table
+
+
+@pytest.fixture(autouse=True)
+def fonts(monkeypatch):
+    """Looking through this machine's fonts would take a process for each run of doctor."""
+    found = {"font": SimpleNamespace(family="Some Hei")}
+    monkeypatch.setattr("qunyou.features.render.drawing.isolated", lambda *_: found["font"])
+    return found
 
 
 @pytest.fixture

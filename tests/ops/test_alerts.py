@@ -1,5 +1,6 @@
 import errno
 import os
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -62,6 +63,11 @@ def test_an_open_socket_with_no_qq_behind_it(phone, bot, qunyou, breaks, mends, 
     assert qunyou("status", "--json").json["listener"]["qq_online"] is False
     pass_time(bot, 9)
     assert phone() == []
+    bot.configure(chats={"private:10001": {"proactive": {"enabled": True}}})
+    calls = len(bot.model.requests)
+    bot.run_job(force=True)
+    assert len(bot.model.requests) == calls, "no opener is even written"
+    bot.configure(chats={"private:10001": None})
     pass_time(bot, 2)
     pass_time(bot, 5)
     [alert] = phone()
@@ -200,6 +206,22 @@ def test_an_alert_waits_for_a_route_that_is_down(phone, bot):
     phone.server.answer = lambda request: {}
     pass_time(bot, 3)
     assert [text[-1] for text in phone()] == ["一", "二"]
+
+
+def test_hermes_is_a_route_and_gains_no_chat_by_it(stopped_bot, monkeypatch):
+    sent = []
+
+    def hermes(self, *arguments, text):
+        sent.append((arguments[2], text))
+        return subprocess.CompletedProcess([], 0, '{"success": true}', "")
+
+    monkeypatch.setattr("qunyou.networks.hermes.program.HermesProgram.run", hermes)
+    stopped_bot.configure(alerts={"hermes": "telegram:1"})
+    stopped_bot.core.alerts.notify("key", "出事了")
+    stopped_bot.run_job()
+    stopped_bot.run_job()
+    assert sent == [("telegram:1", "小友（qunyou）\n03-03 14:00 出事了")]
+    assert stopped_bot.core.archive.chats() == []
 
 
 def test_each_service_gets_its_own_shape(stopped_bot, serve, qunyou):

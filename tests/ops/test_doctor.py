@@ -114,6 +114,11 @@ def test_a_missing_extra(doctor, monkeypatch):
     assert "pip install '.[absent]'" in doctor("extras", "--offline")
 
 
+def test_no_chinese_font(doctor, fonts):
+    fonts["font"] = None
+    assert "fonts-noto-cjk" in doctor("fonts", "--offline")
+
+
 def test_jobs_that_nothing_runs(bot, doctor, qunyou):
     bot.clock.advance(minutes=21)
     assert "has never run -> Run `qunyou cron install`" in doctor("job tick", "--offline")

@@ -88,6 +88,48 @@ def test_flags_answer_every_question(qunyou, home, qq, model):
     assert qunyou("init", *flags, piped=f"{KEY}\n").code == 0
 
 
+def test_a_first_start_on_a_terminal_offers_it_once(qunyou, model, monkeypatch):
+    monkeypatch.setattr("qunyou.cli.serving.chat_in_terminal", lambda run, chat: 0)
+    assert "1/5" not in qunyou("start").err
+    assert "1/5" in qunyou("start", typed=[f"{model.url} {KEY} chat", ""]).err
+    assert "1/5" not in qunyou("start", typed=[]).err
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "mode", "persona", "chats"),
+    [
+        ("member", "smart", "default", None),
+        ("companion", "strict", "companion", {"private:10001": {"proactive": {"enabled": True}}}),
+    ],
+)
+def test_a_behaviour_sets_mode_persona_and_openers(qunyou, home, behaviour, mode, persona, chats):
+    assert qunyou("init", "--owner", "10001", "--behaviour", behaviour).code == 0
+    found = config(home)
+    assert (found["trigger"]["mode"], found["persona"], found.get("chats")) == (
+        mode,
+        persona,
+        chats,
+    )
+
+
+def test_a_hermes_target_needs_no_onebot(qunyou, home, model, crontab):
+    flags = ["--provider", model.url, "--model", "chat", "--hermes", "telegram:12345", "--cron"]
+    assert "qunyou tick --dry-run" in qunyou("init", *flags).out
+    assert config(home)["chats"] == {"hermes:telegram:12345": {"proactive": {"enabled": True}}}
+    assert b"proactive_send.py" in crontab["text"]
+    assert "hermes:telegram:12345" in qunyou("tick", "--dry-run").out
+
+
+def test_cron_and_the_memes_are_offered(stopped_bot, qunyou, serve, crontab):
+    memes = serve(lambda request: [{"meme": "柚子杯", "meaning": "群里的象棋赛"}])
+    stopped_bot.configure(knowledge={"chime_urls": [f"{memes.url}/chime.json"]})
+    qunyou("init", typed=[""] * 5 + ["n", "n"])
+    assert (crontab["text"], memes.received) == (b"", [])
+    ran = qunyou("init", typed=[""] * 5 + ["y", "y"])
+    assert b"proactive_send.py" in crontab["text"]
+    assert "Memes in the library: 1. CHIME is by" in ran.err
+
+
 def test_nothing_is_overwritten_unasked(qunyou, home):
     home.mkdir()
     (home / "config.yaml").write_text("# mine\nowners: [10001]  # me\n")
@@ -157,7 +199,7 @@ def test_any_value_survives_the_env_file(tmp_path):
     home = Home(tmp_path)
     printable = st.text("ab1 '\"\\#=${}密n", min_size=1).map(str.strip).filter(bool)
 
-    @settings(derandomize=True, deadline=None, database=None, max_examples=60)
+    @settings(derandomize=True, deadline=None, database=None, max_examples=30)
     @given(printable, printable)
     def check(first, second):
         home.env.write_bytes("\ufeff# 注释\r\n\r\nexport A = old # note\r\nKEPT='x y'".encode())

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -133,7 +134,10 @@ def test_a_real_listener_goes_back_and_then_forward(repos, stopped_bot, qq):
     private, old = qq.private(), repos.head
 
     def told(words):
-        wait_until(lambda: private.sent and words in private.sent[-1]["raw_message"], words)
+        # Up to two more processes must start first, which a busy machine makes slow.
+        while not (private.sent and words in private.sent[-1]["raw_message"]):
+            assert listener.poll() is None
+            time.sleep(0.02)
 
     repos.publish(run=CRASHES)
     listener = subprocess.Popen(

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import threading
@@ -105,7 +106,12 @@ def test_eight_processes_race_for_the_last_of_the_budget(stopped_bot, model, qun
         gate.wait(60)
         return "ok"
 
-    stopped_bot.configure(budget={"daily_tokens": cap})
+    # The racers load no features, to start quickly, so the file may name none.
+    settings = {
+        "models": {"chat": {"url": model.url, "model": "m"}},
+        "budget": {"daily_tokens": cap},
+    }
+    stopped_bot.write("config.yaml", json.dumps(settings))
     model.default, model.usage = answer, {"prompt_tokens": 10, "completion_tokens": 990}
     command = [sys.executable, "-c", RACER, str(stopped_bot.home)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -3,6 +3,7 @@
 import contextlib
 import getpass
 import re
+import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from qunyou.llm.providers import PROVIDERS
 from qunyou.masking import mask_secrets
 from qunyou.networks.onebot.link import WRONG_TOKEN
 from qunyou.networks.presence import listener_runs
-from qunyou.ops import probes, setup
+from qunyou.ops import cron, probes, setup
 from qunyou.ops.setup import BEHAVIOURS, USUAL_ONEBOT, Behaviour, Change
 from qunyou.plugin import Bot
 from qunyou.settings.core import OneBotSettings
@@ -32,6 +33,12 @@ BEHAVIOUR_QUESTION = """5/5 How should it behave?
     1  called     It answers only when called.
     2  member     It also joins in, as a member of the group.
     3  companion  It keeps you company in private, and sometimes speaks first."""
+CRON_OFFER = """
+./run does the timed jobs itself, but only cron can tell you if it dies.
+Add them to your crontab?"""
+MEMES_OFFER = """
+CHIME is a public set of 1,459 Chinese memes, some of them rude.
+Download it, so that the bot knows them?"""
 MOST_LISTED = 30
 
 
@@ -49,6 +56,8 @@ class Answers:
     groups: str = ""
     behaviour: str = ""
     hermes: str = ""
+    cron: bool = False
+    memes: bool = False
 
 
 def tell(text: str) -> None:
@@ -106,6 +115,18 @@ class Interview:
             self._ask(BEHAVIOUR_QUESTION, kept, self._set_behaviour, "leaves the default")
         if given.hermes:
             self._save(setup.hermes_change(given.hermes))
+
+    def offer_extras(self) -> None:
+        """What a first reply doesn't need."""
+        bot, given = self._bot, self._given
+        # A bot that only chats in the terminal has no jobs to run.
+        has_jobs = bot.settings.onebot.transport or given.hermes
+        could = self._asking and has_jobs and shutil.which("crontab")
+        if given.cron or (could and not cron.is_installed(bot.home) and agrees(CRON_OFFER)):
+            setup.install_cron(bot)
+            tell("    The jobs are in your crontab.")
+        if given.memes or (self._asking and self._online and agrees(MEMES_OFFER)):
+            tell(f"    {setup.import_memes(bot)}")
 
     def _ask(
         self, question: str, kept: str, take: Callable[[str], None], skipping: str = "skips this"

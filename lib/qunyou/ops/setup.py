@@ -3,6 +3,7 @@
 A step goes: make the change, try it (`probes`), show what it `replaces`, and `save` it.
 """
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,13 +11,15 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
-from qunyou.errors import SettingsError, UsageError
+from qunyou.errors import QunyouError, SettingsError, UsageError
 from qunyou.home import Home
 from qunyou.llm import Target
 from qunyou.llm.providers import PROVIDERS, provider_at
 from qunyou.llm.targets import targets_for
 from qunyou.masking import add_secrets
 from qunyou.messages import ChatId
+from qunyou.networks import Refused
+from qunyou.ops import cron, hermes_cron
 from qunyou.plugin import Bot
 from qunyou.settings import Section
 from qunyou.settings.catalog import KeyPath
@@ -40,6 +43,8 @@ BEHAVIOURS: dict[Behaviour, tuple[str, str]] = {
 }
 USUAL_ONEBOT = "ws://127.0.0.1:3001"
 OWN_KEY = "QUNYOU_MODEL_KEY"
+# These win over `models.chat`.
+MODEL_VARIABLES = ("QUNYOU_MODEL_URL", "QUNYOU_MODEL", OWN_KEY)
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ def model_change(target: Target) -> Change:
         raise UsageError(f"say which of the models at {target.host} to use, with --model.")
     role = {"url": target.base_url, "model": target.model}
     role |= {"key_env": target.key_env} if target.key else {}
-    unset = dict.fromkeys(("QUNYOU_MODEL_URL", "QUNYOU_MODEL", OWN_KEY), "")
+    unset = dict.fromkeys(MODEL_VARIABLES, "")
     return Change({("models", "chat"): role}, unset | {target.key_env: target.key})
 
 
@@ -139,6 +144,25 @@ def hermes_change(target: str) -> Change:
     except ValueError as error:
         raise UsageError(str(error)) from None
     return Change({("chats", str(chat), "proactive", "enabled"): True})
+
+
+def install_cron(bot: Bot) -> bool:
+    """Put the jobs in the user's crontab. Returns whether it changed."""
+    changed = cron.install(bot.home)
+    if any(chat.kind == "hermes" for chat in bot.config.current.chats):
+        with contextlib.suppress(Refused):  # `doctor` and the tick tell of a missing one.
+            bot.config.write(hermes_cron.whereabouts(bot))
+    return changed
+
+
+def import_memes(bot: Bot) -> str:
+    """Download the public CHIME set into the knowledge library. Says what came, with its credit."""
+    from qunyou.features.knowledge import api as knowledge
+
+    done = knowledge.import_sources(bot, [knowledge.CHIME])
+    if done.errors:
+        raise QunyouError(done.errors[0])
+    return " ".join([f"Memes in the library: {done.added + done.unchanged:,}.", *done.notes])
 
 
 def replaces(home: Home, change: Change) -> list[str]:

@@ -1,6 +1,5 @@
 """Having a scheduler run the jobs."""
 
-import contextlib
 import shlex
 
 from qunyou.cli.verbs import core
@@ -30,17 +29,13 @@ def show(run: Invocation) -> None:
 @core.verb("cron install", HERMES, JSON)
 def install(run: Invocation) -> None:
     """Schedule the jobs: one marked block in your crontab, whose other lines stay as they are."""
-    from qunyou.networks import Refused
-    from qunyou.ops import cron, hermes_cron
+    from qunyou.ops import hermes_cron, setup
 
     bot = run.bot
     if run.args.hermes:
         changed, where = hermes_cron.install(bot), "Hermes's scheduler, which its gateway runs"
     else:
-        changed, where = cron.install(run.home), "your crontab"
-        if any(chat.kind == "hermes" for chat in bot.config.current.chats):
-            with contextlib.suppress(Refused):  # `doctor` and the tick tell of a missing one.
-                bot.config.write(hermes_cron.whereabouts(bot))
+        changed, where = setup.install_cron(bot), "your crontab"
     run.report(f"The jobs are {'now' if changed else 'already'} in {where}.", {"changed": changed})
 
 

@@ -33,6 +33,8 @@ _ANSWERS = (
         default="",
         help="answer only when called, join in as a member, or keep company and speak first",
     ),
+    flag("--cron", "put the jobs in your crontab"),
+    flag("--memes", "download the public CHIME set of Chinese memes"),
     flag("--offline", "save the answers without trying them"),
     flag("--yes", "ask nothing: replace what the flags set, and leave the rest as it is"),
     JSON,
@@ -48,9 +50,15 @@ def init(run: Invocation) -> None:
     given = Answers(**{each.name: getattr(args, each.name) for each in fields(Answers)})
     if given == Answers() and not asking:
         raise UsageError("there is no terminal to ask on. Give flags: see `qunyou init --help`.")
+    if args.memes and args.offline:
+        raise UsageError("--memes needs the network. Leave out --offline.")
     if asking:
         _offer_fresh_start(run)
-    Interview(run.bot, given, asking=asking, online=not args.offline, overwrite=args.yes).run()
+    interview = Interview(
+        run.bot, given, asking=asking, online=not args.offline, overwrite=args.yes
+    )
+    interview.run()
+    interview.offer_extras()
     _report(run)
 
 
@@ -62,7 +70,9 @@ def offer_init(run: Invocation) -> None:
     if not is_set_up(run.bot):
         tell("Nothing is set up yet, so here is `qunyou init`. Enter skips a question.")
         Interview(run.bot, Answers(), asking=True, online=True, overwrite=False).run()
-        tell("")
+        if run.bot.settings.onebot.transport:
+            tell("\nSaved. Now @ it in a group, or write to it. Ctrl-C stops it.")
+        tell("`./run init` changes these answers, and offers cron and a set of memes.\n")
 
 
 def _offer_fresh_start(run: Invocation) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from qunyou.errors import QunyouError, UsageError
 from qunyou.features.stickers import examining, meanings, reasons
 from qunyou.features.stickers.intake import OWNERS, Outcome, import_image
-from qunyou.features.stickers.pictures import check_size
+from qunyou.features.stickers.pictures import MOST_BYTES, check_size
 from qunyou.features.stickers.settings import StickerSettings
 from qunyou.features.stickers.shelf import Shelf, Sticker
 from qunyou.features.stickers.sweep import Swept, check_files, describe_again, name_of, sweep
@@ -16,6 +16,7 @@ from qunyou.llm import Purpose
 from qunyou.plugin import Bot
 
 __all__ = [
+    "MOST_BYTES",
     "Outcome",
     "Stats",
     "Sticker",
