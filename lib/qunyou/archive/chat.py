@@ -141,6 +141,15 @@ class ChatArchive:
         for day in days[self._day_of(seq + 1, days) :]:
             yield from messages_after(self.logs.on(day), seq)
 
+    def before(self, seq: int = 0) -> Iterator[Message]:
+        """Back from a line, or from the newest: the live lines, and then the imported ones."""
+        if not is_imported(seq):
+            days = self.logs.days()
+            for day in reversed(days[: self._day_of(seq, days) + 1] if seq else days):
+                lines = messages_in(self.logs.on(day).backwards(), self.logs.folder)
+                yield from (each for each in lines if not seq or each.seq < seq)
+        yield from self.imports.before(seq if is_imported(seq) else 0)
+
     def at(self, seq: int) -> Message | None:
         """Any line, live or imported."""
         if is_imported(seq):

@@ -34,16 +34,16 @@ class Imports:
         for start in starts[max(bisect.bisect_right(starts, seq + 1) - 1, 0) :]:
             yield from messages_after(self._log(start), seq)
 
-    def before(self, seq: int) -> Iterator[Message]:
-        """Every imported line with a lesser `seq`, the greatest first."""
+    def before(self, seq: int = 0) -> Iterator[Message]:
+        """Every imported line with a lesser `seq`, or with none given all, the greatest first."""
         for start in reversed(self._starts()):
-            if start < seq:
+            if not seq or start < seq:
                 lines = messages_in(self._log(start).backwards(), self.folder)
-                yield from (each for each in lines if each.seq < seq)
+                yield from (each for each in lines if not seq or each.seq < seq)
 
     def last_seq(self) -> int:
         """Of the lines that are there now; 0 with none."""
-        return next((each.seq for each in self.before(FIRST_IMPORTED_SEQ * 10)), 0)
+        return next((each.seq for each in self.before()), 0)
 
     def write(self, records: Sequence[Entry]) -> None:
         for leftover in self.folder.glob(".*.tmp"):

@@ -1,0 +1,64 @@
+"""Finding lines by meaning, where an embedding model is set."""
+
+from functools import partial
+from itertools import islice
+
+from qunyou.archive.importing import Progress, no_progress
+from qunyou.features.history.caches import vectors_of
+from qunyou.features.history.lines import is_searchable, key_of
+from qunyou.llm import ModelError, Purpose
+from qunyou.messages import Message
+from qunyou.plugin import Chat
+from qunyou.plugin.services import Memories
+from qunyou.search import Filled, Scores
+
+# What is embedded unasked, by an import or the daily job: so many of a chat's newest lines.
+NEWEST_LINES = 5000
+# Anything shorter, such as 哈哈哈, has no meaning that its words don't give.
+SHORTEST_EMBEDDED = 5
+LONGEST_EMBEDDED = 400
+NEAREST = 200
+QUERY_SECONDS = 5
+
+
+def embedding_model(chat: Chat) -> str:
+    targets = chat.bot.models.targets("embedding", chat.id)
+    return targets[0].model if targets else ""
+
+
+def embed_lines(
+    chat: Chat, purpose: Purpose, newest: int = NEWEST_LINES, progress: Progress = no_progress
+) -> Filled:
+    """Embed those of the newest lines that have no vector yet, under the budget."""
+    if not (model := embedding_model(chat)):
+        return Filled()
+    with progress("Embedding", None) as advance:
+        lines = filter(partial(_is_worth_it, chat), islice(chat.archive.before(), newest))
+        texts = (
+            (key_of(each.seq), f"{each.name}: {each.text}"[:LONGEST_EMBEDDED]) for each in lines
+        )
+        return vectors_of(chat).fill(model, texts, partial(chat.bot.models.embed, purpose), advance)
+
+
+def _is_worth_it(chat: Chat, message: Message) -> bool:
+    return (
+        is_searchable(message)
+        and len(message.text) >= SHORTEST_EMBEDDED
+        and not any(each.covers(message) for each in chat.bot.archive.forgotten.in_chat(chat.id))
+        and bool(chat.bot.find(Memories).shown([message]))
+    )
+
+
+def nearest_lines(chat: Chat, query: str, purpose: Purpose) -> Scores:
+    """Nothing if there are no vectors or the model fails: words still work."""
+    vectors, model = vectors_of(chat), embedding_model(chat)
+    if not (model and query.strip() and vectors.model == model):
+        return {}
+    try:
+        answered, [vector] = chat.bot.models.embed(
+            purpose, [query[:LONGEST_EMBEDDED]], seconds=QUERY_SECONDS
+        )
+    except ModelError as error:
+        chat.bot.failed("searching by meaning", error)
+        return {}
+    return vectors.nearest(answered, vector, NEAREST)
