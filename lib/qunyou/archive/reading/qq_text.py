@@ -12,7 +12,9 @@ SYSTEM_SENDERS = ("10000", "1000000")
 
 _RULE = re.compile(r"={8,}")
 _HEADING = re.compile(r"消息(分组|对象)[:：](.*)")
-_ID = re.compile(r"(?:[(（](\d{4,20})[)）]|<([^<>\s@]{1,64}@[^<>\s@]{1,64})>)$")
+_ID = re.compile(r"(?:[(（](\d{5,20})[)）]|<([^<>\s@]{1,64}@[^<>\s@]{1,64})>)$")
+_AFTER_TIME = re.compile(r"(?:\.\d{1,6})?(?:Z|[+-]\d\d:?\d\d)?(?=[\s(（<【]|$)")
+_ANY_TIME = re.compile(r".{0,24}\b(?:19|20)\d\d\b.{0,16}?\d:\d\d:\d\d")
 _TITLE = re.compile(r"^【[^】]*】")
 _STAND_INS = re.compile(r"\[(?:图片|表情)\]")
 
@@ -41,9 +43,10 @@ def read_qq_text(source: Source, zone: tzinfo, conversation: str) -> Iterator[Me
 
 def _entries(source: Source, zone: tzinfo) -> Iterator[tuple[str, Message, list[str]]]:
     name, message, body, size = "", None, list[str](), 0
-    has_ids = after_rule = False
+    has_ids = after_rule = after_gap = False
     for line in source.lines():
         if not (bare := line.strip()):
+            after_gap = True
             continue
         if after_rule and (heading := _HEADING.fullmatch(bare)):
             if message:
@@ -52,27 +55,30 @@ def _entries(source: Source, zone: tzinfo) -> Iterator[tuple[str, Message, list[
         elif header := _header(source, bare, zone, needs_id=has_ids):
             if message:
                 yield name, message, body
+            else:
+                has_ids = bool(_ID.search(bare))
             message, body, size = header, [], 0
-            has_ids = bool(_ID.search(bare))
+        elif (after_gap or not message) and _ID.search(bare) and (odd := _ANY_TIME.match(bare)):
+            raise source.error(f"{odd[0]!r} is no time. Write it like 2026-03-05 21:30:00")
         elif message:
             body.append(line.rstrip())
             if (size := size + len(line)) > LONGEST_RECORD:
                 raise source.error(TOO_LONG)
-        after_rule = bool(_RULE.fullmatch(bare))
+        after_rule, after_gap = bool(_RULE.fullmatch(bare)), False
     if message:
         yield name, message, body
 
 
 def _header(source: Source, line: str, zone: tzinfo, *, needs_id: bool) -> Message | None:
     """In a group every header has an id, so a line that only starts with a time is text."""
-    if not (time := SPELLED.match(line)):
+    if not ((time := SPELLED.match(line)) and (rest := _AFTER_TIME.match(line, time.end()))):
         return None
-    sender = line[time.end() :].strip()
+    sender = line[rest.end() :].strip()
     found = _ID.search(sender)
     if not (found or (sender and time[7] and not needs_id)):
         return None
     try:
-        sent = read_time(time[0], zone)
+        sent = read_time(line[: rest.end()], zone)
     except ValueError as error:
         raise source.error(str(error)) from None
     if not found:

@@ -1,0 +1,188 @@
+import json
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from qunyou.archive.reading import BadLog, ChatLog, source
+
+ZONE = ZoneInfo("Asia/Shanghai")
+QUICK = settings(derandomize=True, deadline=None, database=None, max_examples=100)
+RULE = "=" * 64
+HEAD = f"消息记录（此消息记录为文本格式，不支持重新导入）\n\n{RULE}\n消息分组:我的群聊\n{RULE}\n"
+QQ_TEXT = f"""{HEAD}消息对象:测试群
+{RULE}
+
+2024-03-05 9:07:01 【管理员】小明(阿明)(10001234)
+早[图片]
+
+2024-03-05 9:08:00 系统消息(10000)
+有人加入本群
+
+2024-03-05 21:30:00 <a@example.com>
+通知
+2024-03-06 20:00:00 开会
+"""
+EXPECTED = [
+    ("2024-03-05T09:07:01+08:00", "10001234", "小明(阿明)", "早"),
+    ("2024-03-05T21:30:00+08:00", "a@example.com", "", "通知\n2024-03-06 20:00:00 开会"),
+]
+RECORDS = [dict(zip(("time", "user", "name", "text"), each, strict=True)) for each in EXPECTED]
+EXPORTED = [
+    {
+        "id": str(number),
+        "timestamp": int(datetime.fromisoformat(time).timestamp() * 1000),
+        "sender": {"uid": "u_x", "uin": user, "name": name},
+        "content": {"text": text, "elements": [], "mentions": []},
+    }
+    for number, (time, user, name, text) in enumerate(EXPECTED)
+] + [{"sender": {}, "system": True}]
+
+
+def as_lines(records):
+    return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records)
+
+
+SAMPLES = {
+    "text": QQ_TEXT,
+    "jsonl": as_lines(RECORDS),
+    "array": json.dumps(RECORDS, indent=1),
+    "export": json.dumps({"metadata": {"v": 1.25}, "messages": EXPORTED, "avatars": {}}, indent=1),
+    "chunk": as_lines(EXPORTED),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def messages(data, **options):
+        (tmp_path / "log").write_bytes(data if isinstance(data, bytes) else data.encode())
+        log = ChatLog(tmp_path / "log", ZONE, **options)
+        return [(m.time.astimezone(ZONE).isoformat(), m.user, m.name, m.text) for m in log]
+
+    return messages
+
+
+@pytest.mark.parametrize("form", SAMPLES)
+@pytest.mark.parametrize("block", [50, 65536])
+def test_every_format_reads_alike_however_it_was_saved(read, form, block, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK", block)
+    text = SAMPLES[form]
+    for saved in (
+        text,
+        "\ufeff" + text,
+        text.replace("\n", "\r\n"),
+        f"\n\n{text}\n \n",
+        text.strip(),
+    ):
+        assert read(saved) == EXPECTED
+    for encoding in ("gb18030", "utf-16"):
+        assert read(text.encode(encoding), encoding=encoding) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["gb18030", "utf-16", "utf-16-le"])
+def test_another_encoding_is_refused_with_the_remedy(read, encoding):
+    with pytest.raises(BadLog, match=r"line 1: it is not UTF-8 text.*--encoding"):
+        read(QQ_TEXT.encode(encoding))
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        *("2024/3/5 21:30:00", "2024.03.05 21:30", "2024年3月5日 21:30:00"),
+        *("2024/3/5 下午 9:30:00", "2024-03-05 9:30:00 PM", "2024/3/5 星期二 21:30:00"),
+        *("2024-03-05T13:30:00Z", "2024-03-05 14:30:00.250+01:00"),
+    ],
+)
+def test_a_time_is_read_however_it_is_spelled(read, time):
+    for text in (f"{time} 甲(12345)\n早", as_lines([{"time": time, "user": 12345, "text": "早"}])):
+        [(sent, user, name, _)] = read(text)
+        assert (sent[:19], user, name.strip("甲")) == ("2024-03-05T21:30:00", "12345", "")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (QQ_TEXT + "03/05/2024 9:07:01 甲(12345)\n早", "line 18: .*day and month are unclear"),
+        (QQ_TEXT + "\nMar 5, 2024 9:07:01 甲(12345)\n早", "line 19: .*Write it like"),
+        ("2024-02-30 9:07:01 甲(12345)\n早", "line 1: .*is no time"),
+        (SAMPLES["jsonl"] + '\n{"time": "2024-03-05", "text": ""}', "line 4: it has no 'user'"),
+        (SAMPLES["jsonl"] + '{"time": ', "line 3: it is not valid JSON"),
+        (SAMPLES["export"][:-40], r"line \d+: it is not valid JSON"),
+        (SAMPLES["export"] * 2, "more follows"),
+        ('{"metadata": {}}', "no 'messages'"),
+        ('{"text": ' + "[" * 100_000, "too deep"),
+        ('{"text": "' + "x" * 2_200_000, "longer than"),
+        ("time,user,text\n2024-03-05 9:07:01,1,早", "not a chat log"),
+        ("", "not a chat log"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_fault_names_its_line_and_cause(read, text, cause):
+    with pytest.raises(BadLog, match=cause):
+        read(text)
+
+
+def test_two_conversations_in_a_file_are_never_merged(read):
+    private = f"\n{RULE}\n消息对象:小红\n{RULE}\n\n2024-03-07 8:00:00 小红\n悄悄话\n"
+    with pytest.raises(BadLog, match=r"'测试群', '小红'.*--conversation"):
+        read(QQ_TEXT + private)
+    assert read(QQ_TEXT + private, conversation="测试群") == EXPECTED
+    assert [each[1:] for each in read(QQ_TEXT + private, conversation="小红")] == [
+        ("小红", "小红", "悄悄话")
+    ]
+
+
+def test_a_private_name_that_looks_like_an_id_swallows_no_message(read):
+    text = "2024-03-07 8:00:00 小红(2003)\n在吗\n\n2024-03-07 8:01:00 小明\n在\n"
+    assert [each[2:] for each in read(text)] == [("小红(2003)", "在吗"), ("小明", "在")]
+
+
+def test_a_chunked_export_is_read_from_its_folder_and_no_further(tmp_path):
+    (tmp_path / "chunks").mkdir()
+    (tmp_path / "chunks/c1.jsonl").write_text(SAMPLES["chunk"], encoding="utf-8")
+
+    def listed(name):
+        manifest = {"chatInfo": {}, "chunked": {"chunks": [{"relativePath": name}]}}
+        (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+        return [each.id for each in ChatLog(tmp_path, ZONE)]
+
+    assert listed("chunks\\c1.jsonl") == ["0", "1"]
+    with pytest.raises(BadLog, match="outside its own folder"):
+        listed("../c1.jsonl")
+    with pytest.raises(BadLog, match=r"c2\.jsonl: can't be read"):
+        listed("chunks/c2.jsonl")
+
+
+def test_any_text_survives_any_block_boundary(read, monkeypatch):
+    @QUICK
+    @given(st.lists(st.text(), min_size=1, max_size=4), st.integers(16, 40), st.booleans())
+    def check(texts, block, escaped):
+        monkeypatch.setattr(source, "BLOCK", block)
+        records = [RECORDS[0] | {"text": text, "extra": -1.5e-30} for text in texts]
+        export = json.dumps({"messages": records, "n": 1.5e30}, ensure_ascii=escaped)
+        for data in (export, as_lines(records)):
+            assert [each[3] for each in read(data)] == texts
+
+    check()
+
+
+@pytest.mark.parametrize("form", SAMPLES)
+def test_a_mangled_log_gives_messages_or_one_line_of_error(read, form):
+    whole = SAMPLES[form].encode()
+    junk = st.binary(max_size=3) | st.sampled_from(
+        [b"null", b"[]", b"{}", b"1e999", b'"', b"\\ud800"]
+    )
+
+    @QUICK
+    @given(st.integers(0, len(whole)), st.integers(0, 14), junk)
+    def check(at, cut, added):
+        try:
+            messages = read(whole[:at] + added + whole[at + cut :])
+        except BadLog as error:
+            assert "\n" not in str(error)
+        else:
+            assert all(user and isinstance(text, str) for _, user, _, text in messages)
+
+    check()
