@@ -139,6 +139,15 @@ def test_a_private_name_that_looks_like_an_id_swallows_no_message(read):
     assert [each[2:] for each in read(text)] == [("小红(2003)", "在吗"), ("小明", "在")]
 
 
+@pytest.mark.parametrize("lead", ["[回复消息]", "[回复 小红: 看[图片]]\n"])
+def test_an_exported_reply_keeps_its_link_and_not_the_quoted_words(tmp_path, lead):
+    quote = {"type": "reply", "data": {"messageId": "0", "referencedMessageId": "7"}}
+    content = {"text": f"{lead}好[图片:a.jpg][表情14]", "elements": [quote]}
+    (tmp_path / "log").write_text(as_lines([EXPORTED[0] | {"content": content}]), "utf-8")
+    [message] = ChatLog(tmp_path / "log", ZONE)
+    assert (message.text, message.reply_to) == ("好[图片][表情]", "7")
+
+
 def test_a_chunked_export_is_read_from_its_folder_and_no_further(tmp_path):
     (tmp_path / "chunks").mkdir()
     (tmp_path / "chunks/c1.jsonl").write_text(SAMPLES["chunk"], encoding="utf-8")

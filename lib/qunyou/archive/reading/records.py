@@ -7,7 +7,9 @@ from typing import Any
 from qunyou.archive.reading.times import read_time
 from qunyou.messages import Message
 
-_FILE_NAME = re.compile(r"\[(图片|视频|语音|表情)[:：][^\[\]]*\]")
+_FILE_NAME = re.compile(r"\[(图片|视频|语音|表情)[:：\d][^\[\]]*\]")
+# It may hold the words of whoever is quoted, which are not the writer's.
+_QUOTATION = re.compile(r"^\[回复(?:[^\[\]]|\[[^\[\]]*\])*\]\s*")
 
 
 def read_record(record: object, zone: tzinfo) -> Message | None:
@@ -40,12 +42,14 @@ def _from_exporter(record: dict[str, Any]) -> dict[str, Any]:
     mentioned = (each.get("uin") or each.get("uid") for each in _objects(content.get("mentions")))
     quotes = [each.get("data") for each in _objects(content.get("elements"), "reply")]
     quote = next(iter(_objects(quotes)), {})
+    if isinstance(text, str):
+        text = _FILE_NAME.sub(r"[\1]", _QUOTATION.sub("", text))
     return {
         "id": record.get("id") or record.get("messageId"),
         "time": record.get("timestamp") or record.get("time"),
         "user": sender.get("uin") or sender.get("uid"),
         "name": sender.get("groupCard") or sender.get("name") or sender.get("nickname"),
-        "text": _FILE_NAME.sub(r"[\1]", text) if isinstance(text, str) else text,
+        "text": text,
         "mentions": [each for each in mentioned if each],
         "reply_to": quote.get("referencedMessageId") or quote.get("messageId"),
         "recalled": bool(record.get("recalled") or record.get("isRecalled")),

@@ -29,6 +29,8 @@ MEANING_LENT = 0.5
 FLOOR = 0.05
 
 NAMED_FIRST, NAMED_TOO = 2.0, 1.5
+# Naming one of many says more than naming one of two: for their lines that have the words.
+NAMED_IN_A_CROWD = 1.5
 ON_THE_DAY, SOON_AFTERWARDS = 3.0, 2.0
 # People tell of a day in the days that follow it.
 AFTERWARDS_SECONDS = 7 * 86400
@@ -51,9 +53,12 @@ def score(
     by_words, meanings, bearing = _with_neighbours(lines, own, meanings)
     fused = fuse(by_words, meanings, MEANING_SHARE)
     scores: Scores = {}
+    crowd = len({line.user for line in lines}) > 2
     for place, line in enumerate(lines):
         if line.key in bearing or _is_of_those_named(line, question):
             prior = _prior(line, lines[place - 1], question)
+            if crowd and own[place] and line.user in question.speakers:
+                prior *= NAMED_IN_A_CROWD
             length = (lengths[place] / usual) ** LENGTH_REWARD
             scores[line.key] = (fused[line.key] + FLOOR) * prior * length
     return scores
