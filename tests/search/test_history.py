@@ -77,11 +77,11 @@ def test_a_reply_is_found_by_what_it_quotes_however_far_back(chat):
 
 
 def test_the_speaker_who_is_named_comes_first_even_under_an_old_name(chat):
-    say(chat, "我养了一只猫", ago=timedelta(hours=9))
+    say(chat, "我也在养猫", ago=timedelta(hours=9))
     for number in range(80):
         say(chat, "养猫", str(20000 + number), f"群友{number}")
     say(chat, "改名了", name="大黄", ago=-timedelta(hours=1))
-    assert found(chat, "阿黄养的猫")[0] == found(chat, "10002 养猫")[0] == "我养了一只猫"
+    assert found(chat, "阿黄养的猫")[0] == found(chat, "10002 养猫")[0] == "我也在养猫"
 
 
 @pytest.mark.parametrize(
