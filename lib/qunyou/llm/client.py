@@ -7,7 +7,7 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from qunyou import web
@@ -40,6 +40,7 @@ class Models:
     ) -> None:
         self.ledger = ledger
         self._config, self._alerts, self._clock, self._rng = config, alerts, clock, rng
+        self._complaint: tuple[str, datetime] | None = None
 
     def targets(self, role: ModelRole, chat: ChatId | None = None) -> list[Target]:
         config = self._config.current
@@ -162,7 +163,7 @@ class Models:
                 self._clock.sleep(pause)
                 left, overall = left - taken - pause, overall - taken - pause
             if not last.logged:
-                log.warning("%s", last)
+                self._complain(str(last))
                 last.logged = True
             if (
                 last.kind == "moderation"
@@ -199,6 +200,13 @@ class Models:
         )
         headers = {"Content-Type": "application/json"}
         return self.post(target, path, seconds, data=data, headers=headers).json()
+
+    def _complain(self, text: str) -> None:
+        """Calls that fail alike, one after another, make one line a minute."""
+        now = self._clock.now()
+        if not (self._complaint and self._complaint[0] == text and now < self._complaint[1]):
+            log.warning("%s", text)
+            self._complaint = text, now + timedelta(minutes=1)
 
     def _pause(self, error: ModelError, number: int) -> float:
         if error.kind != "passing":
