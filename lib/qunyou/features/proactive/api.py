@@ -8,11 +8,16 @@ from qunyou.features.proactive.nudging import nudge
 from qunyou.features.proactive.outlook import Outlook, Surroundings, is_switched_on, look
 from qunyou.features.proactive.rules import Rules
 from qunyou.features.proactive.simulation import simulate
+from qunyou.features.proactive.variables import STATE_FILE, TARGET, VARIABLES, check_variables
 from qunyou.plugin import Chat, ChatId, Message
 from qunyou.settings import Settings
 
 __all__ = [
+    "STATE_FILE",
+    "TARGET",
+    "VARIABLES",
     "Outlook",
+    "check_variables",
     "is_switched_on",
     "nudge",
     "outlook",

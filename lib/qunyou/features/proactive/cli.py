@@ -1,4 +1,9 @@
+import argparse
+from datetime import timedelta
+
 from qunyou.decisions import explain
+from qunyou.durations import parse_duration
+from qunyou.errors import UsageError
 from qunyou.features.proactive import plugin
 from qunyou.plugin.verbs import JSON, Argument, Invocation, chat_id, flag
 
@@ -20,3 +25,31 @@ def nudge(run: Invocation) -> int:
         words = f"{words}: {answer.reason.rstrip('.')}. {explain(answer.reason).remedy}".rstrip()
     run.report(words, {"accepted": answer.accepted, "reason": answer.reason})
     return 0 if answer.accepted else 1
+
+
+def _length(text: str) -> timedelta:
+    try:
+        return timedelta() if text.lower() == "off" else parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{error}; write 90m, 2h, 3d or off") from None
+
+
+@plugin.verb(
+    "snooze",
+    Argument("chat", type=chat_id),
+    Argument("length", type=_length, help="such as 90m, 2h or 3d; `off` ends a snooze"),
+    JSON,
+)
+def snooze(run: Invocation) -> None:
+    """Keep the bot from speaking first in a chat for a while."""
+    from qunyou.features.proactive import api
+
+    chat = run.bot.chat(run.args.chat)
+    if not api.is_switched_on(chat):
+        raise UsageError(f"it doesn't speak first in {chat}. `qunyou tick --dry-run` lists where.")
+    until = chat.now + run.args.length if run.args.length else None
+    api.snooze(chat, until)
+    text = (
+        f"{chat} is snoozed until {until:%Y-%m-%d %H:%M}." if until else f"{chat} is not snoozed."
+    )
+    run.report(text, {"until": until and until.isoformat(timespec="seconds")})

@@ -3,11 +3,14 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 
+from pydantic import ValidationError
+
 from qunyou.errors import SettingsError
-from qunyou.features.proactive.settings import QUIET_HOURS
+from qunyou.features.proactive.settings import QUIET_HOURS, ProactiveSettings
 from qunyou.messages import ChatId
 from qunyou.settings import Override
 from qunyou.settings.fields import plain, time_of_day, time_range
+from qunyou.settings.problems import explain
 
 TARGET = "PROACTIVE_DELIVER_TARGET"
 STATE_FILE = "PROACTIVE_STATE_FILE"
@@ -50,6 +53,17 @@ def overrides(env: Mapping[str, str], file: Mapping[str, object]) -> Iterator[Ov
         state_file = env.get(STATE_FILE) or ("" if chat.on_qq else HERMES_STATE_FILE)
         if state_file and own.get("state_file") is None:
             yield Override(STATE_FILE, (*path, "state_file"), state_file)
+
+
+def check_variables(env: Mapping[str, str]) -> ChatId:
+    """The chat that they enable. Raise SettingsError for one that is wrong."""
+    for variable, (*_, key), value in overrides(env, {}):
+        try:
+            ProactiveSettings.model_validate({key: value})
+        except ValidationError as error:
+            cause = explain(error, ProactiveSettings, ()).cause
+            raise SettingsError(".env", variable, cause) from None
+    return target_chat(env[TARGET])
 
 
 def _section(contents: Mapping[str, object], *path: str) -> Mapping[str, object]:
