@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from qunyou.cli import main
 from qunyou.errors import QunyouError, UsageError
 from qunyou.home import Home
 from qunyou.jobs import JOBS
@@ -102,8 +103,12 @@ def test_the_line_runs_from_an_awkward_path_and_bounds_its_log(tmp_path):
     assert log.stat().st_size < 1000 < log.with_name("tick.old.log").stat().st_size
 
 
-def test_the_verbs(table, stopped_bot):
-    assert stopped_bot.cli("cron", "install").stdout == "The jobs are now in your crontab.\n"
-    assert table.read_text() == stopped_bot.cli("cron", "show").stdout
-    assert stopped_bot.cli("cron", "remove", "--json").stdout == '{"changed": true}\n'
+def test_the_verbs(table, home, capsys):
+    def printed(*words):
+        assert main(["cron", *words, "--home", str(home.root)]) == 0
+        return capsys.readouterr().out
+
+    assert printed("install") == "The jobs are now in your crontab.\n"
+    assert table.read_text() == printed("show")
+    assert printed("remove", "--json") == '{"changed": true}\n'
     assert table.read_text() == ""

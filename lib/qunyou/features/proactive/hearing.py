@@ -33,11 +33,13 @@ def catch_up(chat: Chat, state: State, rules: Rules, now: float) -> None:
     state.seed = state.seed or chat.bot.rng.getrandbits(32)
     foreign = state.foreign_time
     _notice_other_writers(state, rules)
-    cycle = state.cycle
+    cycle, last_opener = state.cycle, state.last_key
     _take_in(_new_lines(chat.archive, state), state, rules)
     if chat.id.kind == "hermes":
         _take_in_hermes(hermes_sessions(chat), state)
-    if foreign is not None and (state.cycle is cycle or not _written_since(chat, state, rules)):
+    if foreign is None or state.last_key != last_opener:  # An old copy of the file, put back.
+        return
+    if state.cycle is cycle or not _written_since(chat, state, rules):
         timing.let_stand(state, foreign, now)
 
 

@@ -51,8 +51,12 @@ class Thought:
     vitality: float = NEUTRAL
 
 
+def is_due(follow_up: FollowUp, now: float) -> bool:
+    return 0 <= now - follow_up.due.timestamp() < STALE
+
+
 def due_follow_ups(state: State, scene: Scene) -> list[FollowUp]:
-    due = [each for each in scene.follow_ups if 0 <= scene.now - each.due.timestamp() < STALE]
+    due = [each for each in scene.follow_ups if is_due(each, scene.now)]
     fresh = (each for each in due if each.id not in state.raised_follow_ups)
     return sorted(fresh, key=lambda each: each.due)
 
@@ -103,6 +107,20 @@ def guard(state: State, rules: Rules, scene: Scene, *, pressing: bool = False) -
     if state.attempt:
         return reasons.UNDER_WAY()
     return _too_soon(state, rules, now, pressing) if tactful else ""
+
+
+def holds_until(state: State, rules: Rules, scene: Scene, verdict: Verdict) -> float:
+    """When time alone may end a guard, leaving aside midnight and the ends of the quiet hours."""
+    if verdict.reason == reasons.LOW_SCORE() or scene.silenced or not scene.can_spend:
+        return scene.now
+    ends = (
+        state.next_allowed_time or 0,
+        state.snoozed_until,
+        state.last_user_message_time + rules.settings.active_seconds,
+        timing.check_in_time(state) if _has_stopped(state, rules) else 0,
+        scene.now + DAY,
+    )
+    return min(end for end in ends if end > scene.now)
 
 
 def _has_stopped(state: State, rules: Rules) -> bool:

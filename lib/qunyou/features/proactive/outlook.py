@@ -1,5 +1,6 @@
 """How a chat stands at one moment, worked out without changing a file."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,7 @@ class Surroundings:
 
     def __init__(self, bot: Bot) -> None:
         self._bot = bot
+        self._conditions: dict[tuple[int, object, float], str] = {}
 
     @cached_property
     def _qq(self) -> str:
@@ -31,10 +33,22 @@ class Surroundings:
             return ""
         return reasons.NO_LISTENER() if problem == NOT_RUNNING else reasons.QQ_OFFLINE()
 
+    def conditions(self, rules: Rules, now: float) -> str:
+        """Changes with whatever the guards depend on, besides a chat's own files and times."""
+        if (key := (id(rules.settings), rules.zone, now)) not in self._conditions:
+            place = rules.settings.model_dump_json(), str(rules.zone)
+            moment = rules.day(now), rules.is_quiet(now), self._qq
+            text = repr([place, moment, self._bot.models.can_spend(Purpose())])
+            self._conditions[key] = f"{zlib.crc32(text.encode()):08x}"
+        return self._conditions[key]
+
+    def follow_ups(self, chat: Chat) -> list[FollowUp]:
+        with self._bot.boundary("the follow-ups"):
+            return self._bot.find(Memories).follow_ups(chat)
+        return []
+
     def scene(self, chat: Chat, rules: Rules, now: float, *, force: bool = False) -> Scene:
-        bot, follow_ups = self._bot, list[FollowUp]()
-        with bot.boundary("the follow-ups"):
-            follow_ups = bot.find(Memories).follow_ups(chat)
+        bot = self._bot
         elsewhere = reasons.IN_TERMINAL() if chat.id.kind == "terminal" else ""
         return Scene(
             now=now,
@@ -42,7 +56,7 @@ class Surroundings:
             unreachable=self._qq if chat.id.on_qq else elsewhere,
             silenced=bot.silence.reason(chat.id, rules.local(now)),
             can_spend=bot.models.can_spend(Purpose(chat.id)),
-            follow_ups=follow_ups,
+            follow_ups=self.follow_ups(chat),
             force=force,
         )
 

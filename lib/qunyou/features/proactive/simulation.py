@@ -33,8 +33,10 @@ def simulate(
     for now in range(int(start.timestamp()), int(end.timestamp()) + 1, TICK):
         while coming and coming[0][0] <= now:
             state.take_in(heapq.heappop(coming)[2], in_group=rules.in_group)
+        if now < (state.next_allowed_time or 0):
+            continue
         timing.keep_time(state, rules, now)
-        if now >= (state.next_allowed_time or 0) and judge(state, rules, Scene(now)).speak:
+        if judge(state, rules, Scene(now)).speak:
             state.count_opener("", now, rules.day(now), "")
             openers.append(rules.local(now))
             for line in react(openers[-1]):
