@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from qunyou.features.attention import focus, reasons
-from qunyou.features.attention.caps import Reply, cap_reached, told_off
+from qunyou.features.attention.caps import cap_reached, told_off
 from qunyou.features.attention.events import AskGate, Decided, JoinIn, Judged, Verdict
 from qunyou.features.attention.repeats import follow_chain
 from qunyou.features.attention.state import Move
@@ -134,12 +134,11 @@ def end_turn(move: Move, *, spoke: bool) -> None:
     if not state.speaking:
         return
     state.speaking = 0
-    if spoke:
-        replies = (*state.tally.replies[:-1], Reply(move.now, state.seq))
-        state.tally = state.tally._replace(replies=replies)
+    state.tally = state.tally.without_last_reply()
+    if spoke:  # Counted anew, as of when it was said.
+        state.tally = state.tally.with_reply(move.now, state.seq, move.rules.zone)
         focus.joined_in(move)
     else:
-        state.tally = state.tally.without_last_reply()
         state.rest_until = move.now + move.trigger.rest_seconds
         focus.refused(move)
     _carry_on(move)
