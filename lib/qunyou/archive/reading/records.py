@@ -1,12 +1,14 @@
 """A JSON object as a message: one of ours, or one of qq-chat-exporter's."""
 
 import re
-from datetime import tzinfo
+from collections.abc import Callable
+from datetime import datetime, tzinfo
 from typing import Any
 
-from qunyou.archive.reading.times import read_time
+from qunyou.archive.reading.times import YEARS, read_time
 from qunyou.messages import Message
 
+_PLAIN_FIELDS = frozenset(("id", "time", "user", "name", "text", "mentions"))
 _FILE_NAME = re.compile(r"\[(图片|视频|语音|表情)[:：\d][^\[\]]*\]")
 # It may hold the words of whoever is quoted, which are not the writer's.
 _QUOTATION = re.compile(r"^\[回复(?:[^\[\]]|\[[^\[\]]*\])*\]\s*")
@@ -16,6 +18,8 @@ def read_record(record: object, zone: tzinfo) -> Message | None:
     """None for what nobody said, such as a system notice. Raise ValueError, with the cause."""
     if not isinstance(record, dict):
         raise ValueError("it is not a JSON object. Mend or delete it")
+    if message := _as_written(record):
+        return message
     if isinstance(record.get("sender"), dict):
         if record.get("system") or record.get("isSystemMessage") or record.get("type") == "system":
             return None
@@ -32,6 +36,23 @@ def read_record(record: object, zone: tzinfo) -> Message | None:
     if not message.user:
         raise ValueError("its 'user' is empty. Say who wrote it")
     return message
+
+
+def _as_written(record: dict[str, Any]) -> Message | None:
+    """The short way, for the common record that needs nothing mended or converted."""
+    get: Callable[..., Any] = record.get
+    user, text, name, message_id = get("user"), get("text"), get("name", ""), get("id", "")
+    if not (record.keys() <= _PLAIN_FIELDS and type(mentions := get("mentions", [])) is list):
+        return None
+    if not (type(user) is type(text) is type(name) is type(message_id) is str):
+        return None
+    try:
+        time = datetime.fromisoformat(record["time"])
+    except (KeyError, TypeError, ValueError):
+        return None
+    if not ((user := user.strip()) and time.tzinfo and time.year in YEARS):
+        return None
+    return Message(time, user, text, name, message_id, 0, tuple(map(str, mentions)))
 
 
 def _from_exporter(record: dict[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """`qunyou why` and `qunyou replay`."""
 
 import argparse
-import json
+import gc
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -121,15 +122,14 @@ def replay(run: Invocation) -> None:
             log = ChatLog(args.file, zone, args.encoding, args.conversation)
         else:
             log = api.archived_days(bot, args.chat, args.days)
-        with run.progress("Replaying", None) as advance:
+        with run.progress("Replaying", None) as advance, _no_collections():
             return api.replay(
                 bot, log, str(args.file.name if args.file else args.chat), trial, advance
             )
 
     report = played(trial)
     if args.json:
-        encode = json.JSONEncoder(ensure_ascii=False).encode
-        sys.stdout.writelines(f"{encode(row.as_json())}\n" for row in report.outcome.rows)
+        sys.stdout.writelines(f"{row.as_json()}\n" for row in report.outcome.rows)
     else:
         from qunyou.features.attention.replay.terminal import show
 
@@ -139,6 +139,16 @@ def replay(run: Invocation) -> None:
     if args.html:
         write_atomic(args.html, api.as_html(report).encode(errors="replace"))
         print(f"\nThe timeline is in {args.html}", file=sys.stderr if args.json else sys.stdout)
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """A replay keeps all that it reads, so looking for garbage would only slow it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _check(args: argparse.Namespace) -> None:

@@ -1,12 +1,14 @@
 """What the rules are told, and what they ask to have done. Times are epoch seconds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from qunyou.messages import Message
 
 
-class Heard(NamedTuple):
+@dataclass(slots=True)
+class Heard:
     """A member's line that is not a command. `words` is what they typed, less mentions."""
 
     message: Message
@@ -60,7 +62,8 @@ class Unhushed(NamedTuple):
 Event = Heard | Said | Alarm | Answered | TurnOver | Postponed | Unhushed
 
 
-class Judged(NamedTuple):
+@dataclass(slots=True)
+class Judged:
     """The first action for each `Heard`. An ordinary line's reasons are `routine`: not logged."""
 
     for_bot: bool

@@ -2,6 +2,7 @@
 
 import math
 from datetime import datetime
+from functools import lru_cache
 
 from qunyou.features.attention.state import Move
 
@@ -18,7 +19,11 @@ def lines_per_check(move: Move) -> int:
     fading = move.now < state.fading_until
     if move.now < state.focus_until or (fading and move.trigger.fading_each_line):
         return 1
-    value = talk_value(move) * (2 if fading else 1)
+    return _lines_for(talk_value(move) * (2 if fading else 1))
+
+
+@lru_cache(maxsize=64)
+def _lines_for(value: float) -> int:
     return math.ceil(1 / max(value, 1e-6) - 1e-9) if value else 0
 
 

@@ -11,6 +11,7 @@ from qunyou.features.attention.state import Move
 from qunyou.features.attention.threads import Line
 
 MOST_LINES = 10
+_NOT_ADDRESSED = NOT_ADDRESSED()
 
 
 def barred(move: Move) -> str:
@@ -22,7 +23,7 @@ def hear(move: Move, line: Line, likely: bool, signals: Sequence[str]) -> Judged
     told = state.threads.told.get(line.user) if trigger.follow_up else None
     followed = told is not None and move.now - told[0].time < trigger.follow_up_seconds
     if not followed or line.message.mentions or not line.text:
-        return Judged(likely, [NOT_ADDRESSED(), *signals])
+        return Judged(likely, [_NOT_ADDRESSED, *signals])
     if why := barred(move):
         move.drop_everything()
         return Judged(likely, [why, *signals], routine=False)

@@ -62,18 +62,18 @@ def _hear(move: Move, heard: Heard) -> Judged:
     line = read_line(state.threads, message, heard.words, move.now)
     signals = [] if message.addressed else signals_in(state.threads, line, name)
     state.threads = after_line(state.threads, line, names_bot=NAMED in signals)
-    state.seq = max(state.seq, message.seq)
+    if message.seq > state.seq:
+        state.seq = message.seq
     if line.to in ((), (BOT,)) and says_be_quiet(line.text, name):
         state.tally = state.tally._replace(hushed_until=move.now + move.trigger.hush_seconds)
         move.drop_everything()
     if message.addressed:
         _make_way(move, line)
         return Judged(True, [WAYS[message.addressed]()], routine=False)
-    likely = is_likely(signals)
+    likely = bool(signals) and is_likely(signals)
     phrases = [each.phrase for each in signals] if likely else ()
-    mode = smart if move.trigger.mode == "smart" else follow_up
-    judged: Judged = mode.hear(move, line, likely, phrases)
-    return judged
+    hear = smart.hear if move.trigger.mode == "smart" else follow_up.hear
+    return hear(move, line, likely, phrases)
 
 
 def _make_way(move: Move, line: Line) -> None:

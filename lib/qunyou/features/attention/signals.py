@@ -47,7 +47,7 @@ def signals_in(threads: Threads, line: Line, name: str) -> list[Signal]:
 
 
 def is_likely(signals: list[Signal]) -> bool:
-    return len(signals) > 1 and sum(each.points for each in signals) >= LIKELY_POINTS
+    return sum([each.points for each in signals]) >= LIKELY_POINTS
 
 
 def _from_the_thread(threads: Threads, line: Line) -> list[Signal]:

@@ -1,6 +1,7 @@
 """Smart mode: from counted lines to the gate, and from its answer to an unprompted turn."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from qunyou.features.attention import focus, reasons
@@ -16,12 +17,10 @@ _FREE = ("", "watching", "resting")
 
 def barred(move: Move) -> str:
     """Why it may not speak unprompted now; empty if it may."""
-    state = move.state
-    return (
-        move.rules.obstacle
-        or told_off(state.tally, move.now, move.rules.zone)
-        or cap_reached(state.tally, move.trigger, move.now, state.seq)
-    )
+    tally = move.state.tally
+    if move.now < tally.hushed_until:
+        return told_off(tally, move.now, move.rules.zone)
+    return move.rules.obstacle or cap_reached(tally, move.trigger, move.now, move.state.seq)
 
 
 def hear(move: Move, line: Line, likely: bool, signals: Sequence[str]) -> Judged:
@@ -61,7 +60,7 @@ def consider(move: Move) -> Sequence[str]:
         soonest = state.newest_time + move.trigger.idle_soonest_seconds
         if state.unseen and (state.doing != "watching" or state.due > soonest):
             move.begin("watching", max(soonest, move.now))
-        return [reasons.COUNTED(count=state.unseen, needed=needed)]
+        return _counted(state.unseen, needed)
     if move.now < state.rest_until:
         if state.doing != "resting":
             move.begin("resting", state.rest_until)
@@ -142,6 +141,11 @@ def end_turn(move: Move, *, spoke: bool) -> None:
         state.rest_until = move.now + move.trigger.rest_seconds
         focus.refused(move)
     _carry_on(move)
+
+
+@lru_cache(maxsize=256)
+def _counted(count: int, needed: int) -> Sequence[str]:
+    return (reasons.COUNTED(count=count, needed=needed),)
 
 
 def _carry_on(move: Move) -> None:

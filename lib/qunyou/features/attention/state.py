@@ -73,11 +73,6 @@ class State:
     def __init__(self, tally: Tally | None = None) -> None:
         self.tally = tally or Tally()
 
-    def copy(self) -> "State":
-        twin = State.__new__(State)
-        twin.__dict__ = self.__dict__.copy()
-        return twin
-
 
 class Move:
     """One step in the making: a copy of the state to change, and the actions so far."""
@@ -85,8 +80,9 @@ class Move:
     __slots__ = ("actions", "now", "rng", "rules", "state", "trigger")
 
     def __init__(self, state: State, rules: Rules, now: float, rng: random.Random) -> None:
-        self.state, self.rules, self.trigger = state.copy(), rules, rules.trigger
-        self.now, self.rng = now, rng
+        self.state = State.__new__(State)
+        self.state.__dict__ = state.__dict__.copy()
+        self.rules, self.trigger, self.now, self.rng = rules, rules.trigger, now, rng
         self.actions: list[Action] = []
 
     def begin(self, doing: Doing, due: float) -> None:

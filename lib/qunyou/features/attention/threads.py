@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from qunyou.features.attention.cues import has_name, is_question, keywords
@@ -20,7 +21,8 @@ LONGEST_READ = 500
 _FIRST_WORD = re.compile(r"[@<]?([^\s,:;>，：、!?！？]{2,30})")
 
 
-class Line(NamedTuple):
+@dataclass(slots=True)
+class Line:
     time: float
     user: str
     # What was typed, case-folded.

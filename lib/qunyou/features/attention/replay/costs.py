@@ -23,7 +23,8 @@ HISTORY_FILL = 0.75
 class Costs:
     def __init__(self, rules: Rules, system_message: str) -> None:
         self._gate_lines, self._history = rules.trigger.gate_lines, rules.settings.reply
-        empty = gate.prompt(AskGate(0, ()), (), rules.name, rules.trigger, datetime.now(UTC))
+        ask = AskGate(0, (), follow_up=rules.trigger.mode == "strict")
+        empty = gate.prompt(ask, (), rules.name, rules.trigger, datetime.now(UTC))
         self._gate_base = estimate_prompt(empty) + GATE_ANSWER_TOKENS
         self._turn_base = estimate_tokens(system_message) + TOOLS_AND_NOTES_TOKENS + REPLY_TOKENS
 

@@ -3,11 +3,13 @@
 import bisect
 import heapq
 import itertools
+import json
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from qunyou.features.attention.addressing import how_addressed
@@ -38,6 +40,7 @@ from qunyou.plugin.commands import PREFIXES, CommandTable
 Gate = Callable[[AskGate, Sequence[Message], float], Verdict]
 Kind = Literal["answer", "join", "repeat", "opener", "gate"]
 PROGRESS_LINES = 2000
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(slots=True)
@@ -50,13 +53,15 @@ class Row:
     action: str = "quiet"
     reasons: Sequence[str] = ()
 
-    def as_json(self) -> dict[str, object]:
-        return {
-            "id": self.message.id,
-            "addressed": self.addressed,
-            "action": self.action,
-            "reasons": list(self.reasons),
-        }
+    def as_json(self) -> str:
+        rest = _encoded(self.addressed, self.action, *self.reasons)
+        return f'{{"id": {_to_json(self.message.id)}, {rest}'
+
+
+@lru_cache(maxsize=1024)
+def _encoded(addressed: bool, action: str, *reasons: str) -> str:
+    """Most rows end alike, and encoding each afresh would cost a tenth of a replay."""
+    return _to_json({"addressed": addressed, "action": action, "reasons": reasons})[1:]
 
 
 class Moment(NamedTuple):
@@ -116,8 +121,10 @@ class Simulation:
     def run(self, advance: Callable[[float], None] = lambda lines: None) -> Outcome:
         for number, message in enumerate(self._script.messages, 1):
             time = message.time.timestamp()
-            self._ring_until(time)
-            self._now = max(self._now, time)
+            if self._alarms and self._alarms[0][0] <= time:
+                self._ring_until(time)
+            if time > self._now:
+                self._now = time
             message.id = message.id or str(number)
             self._take(message)
             if not number % PROGRESS_LINES:
