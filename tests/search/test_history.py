@@ -204,6 +204,12 @@ def test_an_import_keeps_out_what_would_not_be_kept_live(stopped_bot, tmp_path):
     assert found(chat, "太早 广告 帮助") == ["早安"]
 
 
+def test_an_import_leaves_out_whoever_asked_not_to_be_recorded(bot, group, tmp_path):
+    group.member("阿黄", 12345).says("#别记录我")
+    (log := tmp_path / "log.txt").write_text("2025-01-01 9:00:00 阿黄(12345)\n早安", "utf-8")
+    assert api.import_files(bot.open().chat(group.id), [log]).left_out == 1
+
+
 @pytest.fixture
 def embedded(stopped_bot, model):
     """The texts sent to a model that knows only whether a text is about pets."""

@@ -50,6 +50,7 @@ SAMPLES = {
     "jsonl": as_lines(RECORDS),
     "array": json.dumps(RECORDS, indent=1),
     "export": json.dumps({"metadata": {"v": 1.25}, "messages": EXPORTED, "avatars": {}}, indent=1),
+    "reordered": json.dumps({"note": 1, "messages": EXPORTED}, indent=1),
     "chunk": as_lines(EXPORTED),
 }
 
@@ -111,6 +112,7 @@ def test_a_time_is_read_however_it_is_spelled(read, time):
         (SAMPLES["jsonl"] + '{"time": ', "line 3: it is not valid JSON"),
         (SAMPLES["export"][:-40], r"line \d+: it is not valid JSON"),
         (SAMPLES["export"] * 2, "more follows"),
+        ("```json\n" + SAMPLES["jsonl"], "line 1: other text stands before"),
         ('{"metadata": {}}', "no 'messages'"),
         ('{"text": ' + "[" * 100_000, "too deep"),
         ('{"text": "' + "x" * 2_200_000, "longer than"),

@@ -13,7 +13,10 @@ from qunyou.archive.reading.source import BadLog, Source, not_json
 from qunyou.errors import UsageError
 from qunyou.messages import Message
 
-_EXPORT = re.compile(r'\{\s*"(metadata|chatInfo|statistics|messages|chunked|exportOptions)"')
+_EXPORT = re.compile(
+    r'\{ *(\n|"(metadata|chatInfo|statistics|messages|chunked|exportOptions|avatars)")'
+)
+_TITLED_JSON = re.compile(r'(?:[^\n\d].*\n+){1,3}[\[{]\s*["{]')
 _ARRAY = re.compile(r"\[\s*[{\]]")
 
 
@@ -55,6 +58,8 @@ class ChatLog:
             yield from self._array(source)
         elif start.startswith("{"):
             yield from self._lines(source)
+        elif _TITLED_JSON.match(start):
+            raise source.error("other text stands before the JSON. Delete it")
         else:
             yield from read_qq_text(source, self.zone, self.conversation)
         if source.peek():

@@ -1,6 +1,7 @@
 """Reading, searching, filling and embedding a chat's archive."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
@@ -61,7 +62,9 @@ def import_files(
             message.kind = "command"
         if message.user in blocked or (oldest and message.time < oldest):
             return False
-        return message.from_bot or admitted(Turn(chat, message, message.text))
+        # What it quotes is in the log: a hook would search the live archive for it in vain.
+        alone = replace(message, reply_to="") if message.reply_to else message
+        return message.from_bot or admitted(Turn(chat, alone, message.text))
 
     logs = [ChatLog(path, settings.zone, encoding, conversation) for path in paths]
     imported = import_logs(chat.archive, logs, admit, progress)
