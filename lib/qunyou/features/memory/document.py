@@ -31,11 +31,7 @@ def parse(
         block = memory.blocks[-1]
         if not is_literal and (new := _block(line)):
             memory.blocks.append(new)
-            if not new.section and _MEANT_AS_OURS.search(line):
-                problems.append(
-                    f"line {number}: what is under this heading is not used. "
-                    f"Write {', '.join(HEADINGS.values())}, or 成员 and a QQ number."
-                )
+            problems += [f"line {number}: {fault}" for fault in _heading_faults(new, books)]
         elif not is_literal and (entry := _entry(line, block, books, taken, now)):
             block.lines.append(entry)
             taken.add(entry.id)
@@ -125,6 +121,18 @@ def _entry(
         by_hand=note.by_hand or note.check != check_of(text),
         unknown_keys=note.model_extra or {},
     )
+
+
+def _heading_faults(block: Block, books: Bookkeeping) -> Iterator[str]:
+    if not block.section and _MEANT_AS_OURS.search(block.heading):
+        yield (
+            "what is under this heading is not used. "
+            f"Write {', '.join(HEADINGS.values())}, or 成员 and a QQ number."
+        )
+    # The terminal and imported logs know people by other names, and what they said is on record.
+    on_record = (note.subject for note in books.notes.values() if note.sources)
+    if block.user and not block.user.isdecimal() and block.user not in on_record:
+        yield "this heading has no QQ number, so it matches nobody. Write 成员 10002 阿黄."
 
 
 def _faults(entry: Entry) -> Iterator[str]:
