@@ -100,7 +100,7 @@ def entry(text, section="stable", days=0, **more):
 
 
 def test_the_least_important_and_least_recent_go_and_promises_last():
-    padding = [entry(f"{n:03}" + "字" * 60, importance=0.9) for n in range(100)]
+    padding = [entry(f"{n:03}" + "字" * 59, importance=0.9) for n in range(104)]
     memory = filled(
         entry("约定", "promises", importance=0.5),
         entry("手写", importance=0.5, by_hand=True),

@@ -1,12 +1,19 @@
 """Erasing a person from every store, in a way that a crash can't leave half done."""
 
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
 from qunyou.archive import Erasure
 from qunyou.messages import ChatId
 from qunyou.plugin.bot import Bot
 from qunyou.plugin.ignoring import ignored_file
 from qunyou.plugin.registry import in_order
+from qunyou.store import Store
 
 WAIT_SECONDS = 600
+LONGEST_WRITE_SECONDS = 60
 
 
 def forget_person(bot: Bot, user: str, chat: ChatId | None = None) -> Erasure:
@@ -43,22 +50,46 @@ def _carry_out(bot: Bot, erasure: Erasure) -> None:
         if seqs:
             erasure.seqs[str(chat)] = sorted(seqs)
     bot.archive.forgotten.save(erasure)
-    for chat in chats:
-        bot.archive.of(chat).erase(erasure)
-        with ignored_file(bot.chat(chat)).edit() as ignored:
-            ignored.senders.pop(erasure.user, None)
-    bot.outbox.forget(erasure.user, erasure.reaches)
-    bot.decisions.forget(erasure.user, [ChatId.parse(name) for name in erasure.seqs])
-    bot.models.ledger.forget(erasure.user, erasure.chat)
-    bot.alerts.forget(erasure.user)
     failure: Exception | None = None
-    # A feature that is switched off now may have stored things while it was on.
-    plugins = bot.plugins.loaded("upkeep", even_left_out=True)
-    for hook in in_order(plugins, lambda plugin: plugin.forget):
+    for step in _steps(bot, erasure, chats):
         try:
-            hook.run(bot, erasure)
+            step()
         except Exception as error:  # noqa: BLE001  # The other stores still forget; raised below.
             failure = failure or error
     if failure:
         raise failure
     bot.archive.forgotten.save(erasure.model_copy(update={"done": True, "seqs": {}}))
+
+
+def _steps(bot: Bot, erasure: Erasure, chats: list[ChatId]) -> Iterator[Callable[[], object]]:
+    user = erasure.user
+    for chat in chats:
+        yield partial(bot.archive.of(chat).erase, erasure)
+        yield partial(_stop_ignoring, bot, chat, user)
+    yield partial(bot.outbox.forget, user, erasure.reaches)
+    yield partial(bot.decisions.forget, user, [ChatId.parse(name) for name in erasure.seqs])
+    yield partial(bot.models.ledger.forget, user, erasure.chat)
+    yield partial(bot.alerts.forget, user)
+    # A feature that is switched off now may have stored things while it was on.
+    plugins = bot.plugins.loaded("upkeep", even_left_out=True)
+    for hook in in_order(plugins, lambda plugin: plugin.forget):
+        yield partial(hook.run, bot, erasure)
+    yield partial(_delete_leftovers, bot.store)
+
+
+def _stop_ignoring(bot: Bot, chat: ChatId, user: str) -> None:
+    if (file := ignored_file(bot.chat(chat))).path.exists():
+        with file.edit() as ignored:
+            ignored.senders.pop(user, None)
+
+
+def _delete_leftovers(store: Store) -> None:
+    """A write that was killed leaves its temporary file, which no store looks into."""
+    for leftover in store.root.rglob(".*.tmp"):
+        target = leftover.with_name(leftover.stem[1:]).relative_to(store.root).as_posix()
+        with contextlib.suppress(FileNotFoundError):
+            # A document's lock tells whether it is being written; for other files, only age does.
+            is_document = target.endswith(".json") and store.lock(target).path.exists()
+            if is_document or time.time() - leftover.stat().st_mtime > LONGEST_WRITE_SECONDS:
+                with store.lock(target).held() if is_document else contextlib.nullcontext():
+                    leftover.unlink()

@@ -29,8 +29,7 @@ def run_due(run: JobRun) -> None:
             if since := _waiting_since(chat, run):
                 waiting.append((since, chat))
             elif run.only_chat:
-                on = chat.config(MemorySettings).enabled
-                _report(run, chat, "not due; --force does it now" if on else "memory is off")
+                _report(run, chat, _why_not_due(chat))
     room = MOST_CHATS
     for _, chat in sorted(waiting, key=lambda each: each[0]):
         if room <= 0:
@@ -62,6 +61,13 @@ def _waiting_since(chat: Chat, run: JobRun) -> datetime | None:
         began = day_of(first.time.astimezone(local.tzinfo), settings.daily_at)
         return first.time if began < day else None
     return progress.tried or (first.time if first else NEVER)
+
+
+def _why_not_due(chat: Chat) -> str:
+    if not chat.config(MemorySettings).enabled:
+        return "memory is off"
+    has_lines = chat.local(MemoryFile).path.parent.exists()
+    return "not due; --force does it now" if has_lines else "nothing has been said there"
 
 
 def _preview(run: JobRun, chat: Chat, work: Consolidation) -> None:
