@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from itertools import cycle
 from pathlib import Path
 
 from qunyou.assembly import open_bot
@@ -31,7 +32,7 @@ def each(action: Callable[[int], object], times: int) -> float:
 
 
 def fill(chat: Chat, lines: Sequence[str], shared: int, per_member: int, *, due: bool) -> None:
-    texts = iter(lines)
+    texts = (f"{line}{number}" for number, line in enumerate(cycle(lines)))
     entries = [api.NewEntry("stable", next(texts)) for _ in range(shared)]
     for user in map(str, range(10002, 10002 + MEMBERS)):
         entries += [api.NewEntry("member", next(texts), user) for _ in range(per_member)]
@@ -82,7 +83,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     lines = (parser.parse_args().data / "lines.txt").read_text("utf-8").splitlines()
     with tempfile.TemporaryDirectory() as folder:
-        measure(Home(Path(folder)), list(dict.fromkeys(lines)))
+        measure(Home(Path(folder)), lines)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def test_no_file_of_the_home_holds_a_word_of_theirs(mind, bot, qq, group, model,
         stickers={"auto_collect": True},
         files={"save_incoming": True},
         requests={"enabled": True},
-        monitor={"rules": [{"pattern": "圆周率", "notify": True}]},
+        monitor={"rules": [{"pattern": "会背", "notify": True}]},
     )
 
     def answer(request):

@@ -17,6 +17,7 @@ from qunyou.features.memory.entries import (
     USUAL_IMPORTANCE,
     Entry,
     Memory,
+    gist,
 )
 from qunyou.features.memory.file import MOST_BYTES, Conflict, MemoryFile, Snapshot
 from qunyou.features.memory.material import Consent
@@ -177,6 +178,7 @@ def add_entries(chat: Chat, entries: Iterable[NewEntry], *, dry_run: bool = Fals
 def _add(chat: Chat, memory: Memory, entries: Iterable[NewEntry]) -> Added:
     added, known, refused = [], 0, []
     barred = Consent.of(chat).opted_out | {each.user for each in Withdrawn.of(chat).erasures}
+    said = set(map(gist, memory))
     for new in entries:
         try:
             entry = _checked(chat, new)
@@ -185,9 +187,10 @@ def _add(chat: Chat, memory: Memory, entries: Iterable[NewEntry]) -> Added:
         except (Invalid, NotStored) as reason:
             refused.append((new, str(reason)))
             continue
-        if memory.repeats(entry):
+        if gist(entry) in said:
             known += 1
         else:
+            said.add(gist(entry))
             added.append(memory.add(entry, new.name))
     return Added(added, known, refused)
 

@@ -143,10 +143,10 @@ class Memory:
         return block
 
 
-def gist(entry: Entry) -> tuple[str, str, datetime | None]:
+def gist(entry: Entry) -> tuple[str, str, str, datetime | None]:
     """Equal for entries that differ only in spacing, width, letter case or the final stop."""
     text = "".join(unicodedata.normalize("NFKC", entry.text).casefold().split()).rstrip("。.!~")
-    return (entry.user if entry.section in ("member", "promises") else ""), text, entry.due
+    return entry.owner, entry.user if entry.section == "promises" else "", text, entry.due
 
 
 def _group_block(section: str) -> Block:
