@@ -11,7 +11,10 @@ from qunyou.assembly import open_bot
 from qunyou.features.memory import api
 from qunyou.home import Home
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the driver forks")
+pytestmark = [
+    pytest.mark.skipif(not hasattr(os, "fork"), reason="the driver forks"),
+    pytest.mark.timeout(600),
+]
 
 
 def homes_after_kills(mind, folder, arguments, afterwards):

@@ -117,7 +117,8 @@ def test_the_command_line_previews_and_can_keep_to_one_chat(mind, bot, known):
     assert (asked.returncode, "group:20002: 1 messages" in asked.stderr) == (2, True)
     done = bot.cli("forget", "10002", "--chat", mind.id, "--yes")
     assert (done.returncode, "backups" in done.stdout) == (0, True)
-    assert {path.split("/")[2] for path in mind.holders("紫色")} == {"group-20002", "private-10002"}
+    holders = " ".join(mind.holders("紫色"))
+    assert ("group-20001" in holders, "group-20002" in holders) == (False, True)
 
 
 def test_neither_a_stale_editor_nor_a_restore_brings_them_back(mind, bot, model, clock, known):

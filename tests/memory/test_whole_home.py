@@ -83,6 +83,7 @@ def test_no_file_of_the_home_holds_a_word_of_theirs(mind, bot, qq, group, model,
         "private-10002/proactive.json private-10001/archive decisions/ stickers/index cache/files"
     )
     assert [store for store in stores.split() if store not in before] == [], before
+    assert mind.holders("鹦鹉") != mind.holders("紫鹦鹉"), "the index holds words, not lines"
     assert image in mind.files().values()
 
     api.forget(bot.open(), "10002")

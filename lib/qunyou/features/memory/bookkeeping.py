@@ -58,7 +58,7 @@ def split(text: str) -> Split:
     """Whatever a person typed inside the comment, or after it, counts as visible."""
     visible, records = [], []
     inside = seen = False
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         bare = line.strip()
         if bare.startswith(OPENER):
             inside = seen = True

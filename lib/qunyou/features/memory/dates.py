@@ -16,29 +16,26 @@ _BRACKETS = re.compile(rf"[（(] ?({_LABEL}[^（）()]{{0,200}})[）)]")
 _BETWEEN = re.compile(rf"[；;，,\s]+(?={_LABEL})")
 _FIELD = re.compile(rf"({_LABEL})(?:时间|于)?\s*[:：]?(.*)")
 _UNREAD = re.compile(rf"[（(；;] ?{_LABEL}(?:时间|于)? ?[:：]")
+_AS_WRITTEN = re.compile(r"2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d")
 _DAY = re.compile(r"\d{4} ?[-/.年] ?\d{1,2} ?[-/.月] ?\d{1,2}[日号]?")
 _OCLOCK = re.compile(r"(?<=\d)[点时](?:(半)|(\d\d?)分?)?$")
 
 
 def read_date(text: str, zone: tzinfo, *, at: str = "00:00") -> datetime | None:
     """None unless it starts with the year, since 01/02/2027 is two different days."""
+    if _AS_WRITTEN.fullmatch(text):
+        with contextlib.suppress(ValueError):
+            return datetime.fromisoformat(text)
     spelled = plain(text).replace("号", "日")
     if _DAY.fullmatch(spelled):
         spelled += f" {at}"
     spelled = _OCLOCK.sub(lambda m: ":30" if m[1] else f":{int(m[2] or 0):02}", spelled)
     if _DAY.match(spelled):
+        from qunyou.archive.reading.times import read_time  # Only hand edits and models need it.
+
         with contextlib.suppress(ValueError):
-            return _parse(spelled, zone).replace(microsecond=0)
+            return read_time(spelled, zone).replace(microsecond=0)
     return None
-
-
-def _parse(text: str, zone: tzinfo) -> datetime:
-    with contextlib.suppress(ValueError):  # As we write them; the other reader is slow to load.
-        if (time := datetime.fromisoformat(text)).tzinfo and 1971 <= time.year < 3000:
-            return time
-    from qunyou.archive.reading.times import read_time
-
-    return read_time(text, zone)
 
 
 def split_dates(line: str, zone: tzinfo) -> tuple[str, dict[str, datetime]]:

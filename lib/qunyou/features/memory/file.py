@@ -75,18 +75,19 @@ class MemoryFile:
 
     def contents(self) -> bytes | None:
         try:
-            with self.path.open("rb") as file:
-                data = file.read(MOST_BYTES + 1)
+            if self.path.stat().st_size > MOST_BYTES:
+                raise DamagedFile(self.path, "it is over 16 MB")
+            return self.path.read_bytes()
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
             raise DamagedFile(self.path, error.strerror or "it can't be read") from None
-        if len(data) > MOST_BYTES:
-            raise DamagedFile(self.path, "it is over 16 MB")
-        return data
 
-    def read(self, now: datetime | None = None) -> Snapshot:
-        """Writes nothing. Raises DamagedFile."""
+    def read(self, now: datetime | None = None, *, holding: str = "") -> Snapshot:
+        """Writes nothing. Raises DamagedFile.
+
+        With `holding`, numbered lines that lack it are skipped: quicker, but not to be written.
+        """
         # The copy of the marks is written second, so it must be read first.
         marks = progress_file(self.chat).read().known_marks
         if (data := self.contents()) is None:
@@ -94,7 +95,9 @@ class MemoryFile:
         parts = self._split(data)
         books = parts.bookkeeping or self._recover(data, parts, marks)
         books = replace(books, marks=books.marks.or_later(marks))
-        memory, problems = document.parse(parts.visible, books, now or self.chat.now)
+        holding = holding if parts.bookkeeping else ""  # Else the next id depends on them all.
+        lines = [(n, line) for n, line in parts.visible if holding in line or line[:3] != "- ["]
+        memory, problems = document.parse(lines, books, now or self.chat.now)
         return Snapshot(data, memory, problems, Withdrawn.of(self.chat).scrub(memory))
 
     @contextlib.contextmanager

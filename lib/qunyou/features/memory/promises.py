@@ -14,6 +14,6 @@ def follow_ups(chat: Chat) -> list[FollowUp]:
     # A promise that is moved to another time is another follow-up.
     return [
         FollowUp(f"{entry.id}@{entry.due.timestamp():.0f}", entry.text, entry.due)
-        for entry in usable(chat, file.current())
+        for entry in usable(chat, file.read(holding=dates.DUE).memory)
         if entry.due and entry.section == "promises"
     ]
