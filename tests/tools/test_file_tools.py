@@ -81,20 +81,19 @@ def test_word_excel_and_pdf_are_read(use, lin, upload):
     assert use(lin, "read_file", name="pdf") == "「a.pdf」「Friday at eight」"
 
 
-@pytest.mark.parametrize(
-    ("name", "data", "cause"),
-    [
-        ("a.pdf", b"%PDF-1.4 cut off", "打不开"),
-        ("a.exe", b"MZ\x90\x00\x03\x00\x00\x00\xff\xff\x00", "只能读"),
-        ("a.txt", b" \n", "里面没有文字"),
-        ("a.txt", b"x" * (2**20 + 1), "文件超过了 1 MB"),
-    ],
-    ids=["damaged", "binary", "blank", "large"],
-)
-def test_a_file_that_cannot_be_read_gives_its_cause(use, bot, lin, upload, name, data, cause):
-    bot.configure(files={"max_file_mb": 1})
-    upload(lin, name, data)
-    assert use(lin, "read_file").startswith(f"失败：{cause}")
+UNREADABLE = [
+    ("a.pdf", b"%PDF-1.4 cut off", "打不开"),
+    ("a.exe", b"MZ\x90\x00\x03\x00\x00\x00\xff\xff\x00", "只能读"),
+    ("a.txt", b" \n", "里面没有文字"),
+    ("a.txt", b"x" * (2**20 + 1), "文件超过了 1 MB"),
+]
+
+
+def test_a_file_that_cannot_be_read_gives_its_cause(use, bot, lin, upload):
+    for name, data, cause in UNREADABLE:
+        bot.configure(files={"max_file_mb": 1})
+        upload(lin, name, data)
+        assert use(lin, "read_file").startswith(f"失败：{cause}")
 
 
 def test_nothing_is_saved_until_that_is_set(bot, model, lin, upload):
@@ -118,6 +117,18 @@ def test_a_saved_file_outlives_its_link_and_goes_after_a_day(bot, qq, model, lin
     assert saved() == [b"one"]
     bot.run_job()
     assert saved() == []
+
+
+def test_a_saved_file_outlasts_the_history_but_not_its_clearing(
+    use, bot, group, lin, upload, saved
+):
+    bot.configure(reply={"history_messages": 4})
+    upload(lin, "a.txt", b"one")
+    for _ in range(6):
+        lin.says("闲聊")
+    assert use(lin, "read_file") == "「a.txt」「one」"
+    group.owner.says("#清除群聊记录")
+    assert use(lin, "read_file") == "失败：这里最近没人发过这个文件。"
 
 
 def test_the_oldest_files_make_room(bot, lin, upload, saved, clock):

@@ -146,24 +146,22 @@ def test_a_picture_at_another_private_address_is_not_fetched(use, group, provide
     assert (group.new_messages(), private.received) == ([FAILED], [])
 
 
-@pytest.mark.parametrize(
-    ("answer", "falls_back"),
-    [
-        (HttpReply(status=503), True),
-        (HttpReply({"error": {"code": "content_policy_violation"}}, 400), False),
-        ({"data": []}, False),
-        ({"data": [{"b64_json": "bm90IGEgcGljdHVyZQ=="}]}, False),
-        (HttpReply(b"{", headers={"Content-Length": "99", "Connection": "close"}), False),
-    ],
-)
-def test_a_drawing_that_may_be_billed_is_never_tried_again(
-    use, group, provider, serve, lin, png, answer, falls_back
-):
-    spare = serve(lambda request: {"data": [{"b64_json": encoded(png())}]})
-    main = provider("image", "", answer, model="m", fallback=[{"url": spare.url, "model": "n"}])
-    use(lin, "draw_image", prompt="猫")
-    assert group.new_messages() == ["[图片]" if falls_back else FAILED]
-    assert (len(main.received), len(spare.received)) == (1, falls_back)
+FAILURES = [
+    (HttpReply(status=503), True),
+    (HttpReply({"error": {"code": "content_policy_violation"}}, 400), False),
+    ({"data": []}, False),
+    ({"data": [{"b64_json": "bm90IGEgcGljdHVyZQ=="}]}, False),
+    (HttpReply(b"{", headers={"Content-Length": "99", "Connection": "close"}), False),
+]
+
+
+def test_a_drawing_that_may_be_billed_is_never_tried_again(use, group, provider, serve, lin, png):
+    for answer, falls_back in FAILURES:
+        spare = serve(lambda request: {"data": [{"b64_json": encoded(png())}]})
+        main = provider("image", "", answer, model="m", fallback=[{"url": spare.url, "model": "n"}])
+        use(lin, "draw_image", prompt="猫")
+        assert group.new_messages() == ["[图片]" if falls_back else FAILED]
+        assert (len(main.received), len(spare.received)) == (1, falls_back)
 
 
 def test_the_cap_and_blocked_words_stop_a_drawing_unpaid(use, bot, group, provider, lin, png):

@@ -4,33 +4,31 @@ import json
 import subprocess
 import sys
 
+from PIL import Image
+
 from qunyou.extras import EXTRAS
-from qunyou.features.tools import api
+from qunyou.features.knowledge import api as knowledge
+from qunyou.features.stickers import api as stickers
 from qunyou.features.tools.upkeep import tools_have_what_they_need
-from qunyou.plugin import ChatId
 from qunyou.prompts import estimate_tokens
 from qunyou.testing.wires import wait_until
 
 
-def test_the_default_list_is_short(group, model):
-    group.member("小林").asks("在吗")
-    [request] = model.requests
-    assert {"read_page", "poke", "react", "mute", "recall"} <= set(request.tool_names)
-    text = json.dumps(request.body["tools"], ensure_ascii=False)
-    assert estimate_tokens(text) < 1500
+def test_the_default_list_is_under_1500_tokens(bot, group, model):
+    def offered():
+        group.member("小林").asks("在吗")
+        tools = model.requests[-1].body["tools"]
+        assert estimate_tokens(json.dumps(tools, ensure_ascii=False)) < 1500
+        return set(model.requests[-1].tool_names)
 
-
-def test_with_search_stickers_and_knowledge_too_it_is_under_1500_tokens(bot, group):
+    plain = offered()
+    assert {"read_page", "poke", "react", "mute", "recall", "remind", "remember"} <= plain
     bot.write(".env", "DEEPSEEK_API_KEY=not-a-real-key\n")
-    bot.configure()
-    tools = api.tools_in(bot.core, ChatId.parse(group.id))
-    counted = [
-        t
-        for t in tools
-        if t.offered or (t.wanted and ("sticker" in t.name or "knowledge" in t.name))
-    ]
-    assert "web_search" in {tool.name for tool in counted}
-    assert sum(tool.tokens for tool in counted) < 1500
+    bot.configure(trigger={"mode": "smart"})
+    knowledge.add(bot.core, ["摸鱼：上班时偷懒"], "notes")
+    Image.effect_noise((200, 200), 64).save(sticker := bot.home / "cat.png")
+    stickers.import_file(bot.core, sticker, "猫在笑")
+    assert {"web_search", "search_knowledge", "send_sticker", "wait"} <= offered() - plain
 
 
 LISTEN = """

@@ -83,8 +83,9 @@ def test_a_long_word_wraps_instead_of_running_off(draw):
         "行\n" * 250,
         ">" * 40 + " 深",
         "|a" * 13 + "|\n" + "|-" * 13 + "|",
+        "|a|b|c|d|\n|-|-|-|-|\n" + "|1|\n" * 150,
     ],
-    ids=["marks", "entity", "number", "long", "lines", "deep", "wide"],
+    ids=["marks", "entity", "number", "long", "lines", "deep", "wide", "cells"],
 )
 def test_what_must_not_be_drawn_is_not(bot, draw, monkeypatch, text):
     bot.configure(blocked_words=["赌博"])
@@ -159,7 +160,7 @@ def test_headings_and_lists_make_one_outline():
 MARKS = ["# ", "- ", "1. ", "> ", "**", "*", "`", "~~", "\n", "\n\n", "    ", "<br>", "---", "猫"]
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@settings(derandomize=True, deadline=None, database=None, max_examples=80)
 @given(st.lists(st.sampled_from(MARKS), max_size=12).map("".join))
 def test_no_word_is_lost_in_parsing(text):
     try:

@@ -57,6 +57,16 @@ def test_a_page_is_previewed_with_no_model_and_stays_out_of_prompts(group, model
     assert "怎么一起养" not in model.requests[0].text
 
 
+@pytest.mark.parametrize(
+    ("declared", "codec"), [("Big5", "big5"), ("gb2312", "gbk"), ("", "utf-8")]
+)
+def test_a_page_is_read_in_the_charset_that_it_declares(group, lin, site, declared, codec):
+    headers = {"Content-Type": "text/html" + (declared and f"; charset={declared}")}
+    site.answer = lambda request: HttpReply("<title>貓的作息</title>".encode(codec), 200, headers)
+    lin.says(site.url)
+    assert group.new_messages() == ["貓的作息"]
+
+
 def test_a_video_is_previewed_from_a_link_or_a_card_once(group, lin, bilibili, clock):
     meta = {
         "detail_1": {"title": "哔哩哔哩", "desc": "猫", "qqdocurl": "https://b23.tv/abc123?x=1"}

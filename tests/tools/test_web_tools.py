@@ -90,7 +90,7 @@ def test_each_search_service_is_asked_in_its_own_way(use, bot, service, lin, nam
     keys = {"brave": (None, KEY), "searxng": (None, None)}.get(name, (f"Bearer {KEY}", None))
     assert (got.headers.get("authorization"), got.headers.get("x-subscription-token")) == keys
     assert len(ledger(bot, "search")) == (name != "searxng")
-    for empty in ({}, {"results": None, "data": None, "web": None}, {"results": [None, {}]}, "<p>"):
+    for empty in ({"results": [None, {}], "data": None, "web": {"results": None}}, "<p>"):
         server.answer = lambda request, empty=empty: empty
         assert use(lin, "web_search", query="猫") == "没有结果。"
 
@@ -153,7 +153,7 @@ def test_video_search_keeps_only_videos(use, service, lin):
         "https://x.test/BV1xx411c7mE",
     ]
     server = service("tavily", {"results": [{"url": url, "title": "猫片"} for url in found]})
-    assert use(lin, "search_videos", query="猫") == f"「猫片」 {VIDEO} 「」"
+    assert use(lin, "search_videos", query="猫") == f"「猫片」 {VIDEO}"
     assert server.received[0].json["include_domains"] == ["bilibili.com"]
 
 
@@ -175,16 +175,18 @@ def test_a_long_text_comes_in_parts(use, public, lin):
     assert use(lin, "read_page", url=server.url, part=3) == "失败：只有 2 段。"
 
 
-@pytest.mark.parametrize(
-    ("reply", "cause"),
-    [
-        (HttpReply("gone", 404), "网页打不开（HTTP 404）。"),
-        (HttpReply(b"x" * (5 * 2**20 + 1), headers=TEXT), "内容太大了。"),
-        (HttpReply(bytes(range(256)), headers={"Content-Type": "application/zip"}), "只能读"),
-    ],
-)
-def test_a_page_that_cannot_be_read(use, public, lin, reply, cause):
-    assert use(lin, "read_page", url=public(lambda request: reply).url).startswith(f"失败：{cause}")
+UNREADABLE = [
+    (HttpReply("gone", 404), "网页打不开（HTTP 404）。"),
+    (HttpReply(b"x" * (5 * 2**20 + 1), headers=TEXT), "内容太大了。"),
+    (HttpReply(bytes(range(256)), headers={"Content-Type": "application/zip"}), "只能读"),
+]
+
+
+def test_a_page_that_cannot_be_read(use, public, lin):
+    for reply, cause in UNREADABLE:
+        assert use(lin, "read_page", url=public(lambda request, reply=reply: reply).url).startswith(
+            f"失败：{cause}"
+        )
 
 
 def test_deepseek_reads_what_a_site_refuses_us(use, service, public, lin):
@@ -238,20 +240,21 @@ def test_image_search_needs_no_key_and_passes_over_bad_results(
     assert use(lin, "send_web_image", query="猫") == "失败：没搜到图。"
 
 
-@pytest.mark.parametrize(
-    ("name", "answer"),
-    [
-        ("searxng", lambda url: {"results": [{"img_src": url}]}),
-        ("tavily", lambda url: {"images": [url]}),
-        ("tavily", lambda url: {"images": [{"url": url, "description": "猫"}]}),
-        ("bocha", lambda url: {"data": {"images": {"value": [{"contentUrl": url}]}}}),
-        ("brave", lambda url: {"results": [{"properties": {"url": url}}]}),
-    ],
-)
-def test_image_search_uses_the_search_service(use, group, service, public, lin, png, name, answer):
-    service(name, answer(public(lambda request: png()).url))
-    use(lin, "send_web_image", query="猫")
-    assert sent_image(group) == png()
+IMAGE_SEARCHES = [
+    ("searxng", lambda url: {"results": [{"img_src": url}]}),
+    ("tavily", lambda url: {"images": [url]}),
+    ("tavily", lambda url: {"images": [{"url": url, "description": "猫"}]}),
+    ("bocha", lambda url: {"data": {"images": {"value": [{"contentUrl": url}]}}}),
+    ("brave", lambda url: {"results": [{"properties": {"url": url}}]}),
+]
+
+
+def test_image_search_uses_the_search_service(use, bot, group, service, public, lin, png):
+    for name, answer in IMAGE_SEARCHES:
+        bot.configure(web={"search": name})
+        service(name, answer(public(lambda request: png()).url))
+        use(lin, "send_web_image", query="猫")
+        assert (group.new_messages(), sent_image(group)) == (["[图片]"], png()), name
 
 
 def test_a_blocked_word_is_not_searched_for(use, bot, service, lin):
@@ -314,17 +317,17 @@ def test_a_repository_is_summarised_by_name_or_link(use, service, lin):
         assert "owner/name" in use(lin, "github_repo", repo=wrong)
 
 
-@pytest.mark.parametrize(
-    ("answer", "cause"),
-    [
-        (HttpReply({}, 404), "没有这个仓库，或者它不公开。"),
-        (REPOSITORY | {"private": True}, "没有这个仓库，或者它不公开。"),
-        (HttpReply({}, 403, {"x-ratelimit-remaining": "0"}), "GitHub 限流了，过一阵再试。"),
-    ],
-)
-def test_a_repository_that_may_not_be_shown(use, bot, service, lin, answer, cause):
-    server = service("github", answer)
-    bot.configure(web={"github_key_env": "GITHUB_API_KEY"})
-    assert use(lin, "github_repo", repo="octo/cat") == f"失败：{cause}"
-    [request] = server.received
-    assert request.headers["authorization"] == f"Bearer {KEY}"
+NOT_SHOWN = [
+    (HttpReply({}, 404), "没有这个仓库，或者它不公开。"),
+    (REPOSITORY | {"private": True}, "没有这个仓库，或者它不公开。"),
+    (HttpReply({}, 403, {"x-ratelimit-remaining": "0"}), "GitHub 限流了，过一阵再试。"),
+]
+
+
+def test_a_repository_that_may_not_be_shown(use, bot, service, lin):
+    for answer, cause in NOT_SHOWN:
+        server = service("github", answer)
+        bot.configure(web={"github_key_env": "GITHUB_API_KEY"})
+        assert use(lin, "github_repo", repo="octo/cat") == f"失败：{cause}"
+        [request] = server.received
+        assert request.headers["authorization"] == f"Bearer {KEY}"

@@ -1,8 +1,11 @@
 """The text of pages and documents. Each reader stops soon after `most` characters."""
 
 import io
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, time
+
+MOST_UNPACKED_BYTES = 100 * 2**20
 
 
 def read(kind: str, data: bytes, most: int) -> str:
@@ -34,7 +37,7 @@ def _docx(data: bytes) -> Iterator[str]:
     from docx import Document
     from docx.table import Table
 
-    for part in Document(io.BytesIO(data)).iter_inner_content():
+    for part in Document(packed(data, MOST_UNPACKED_BYTES)).iter_inner_content():
         if isinstance(part, Table):
             yield from (_row(cell.text for cell in row.cells) for row in part.rows)
         elif part.text.strip():
@@ -44,11 +47,20 @@ def _docx(data: bytes) -> Iterator[str]:
 def _xlsx(data: bytes) -> Iterator[str]:
     from openpyxl import load_workbook
 
-    for sheet in load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+    book = load_workbook(packed(data, MOST_UNPACKED_BYTES), read_only=True, data_only=True)
+    for sheet in book.worksheets:
         if sheet.sheet_state == "visible":
             sheet.reset_dimensions()  # Some programs record a wrong size.
             yield f"# {sheet.title}"
             yield from filter(None, (_row(map(cell_text, row)) for row in sheet.values))
+
+
+def packed(data: bytes, most_bytes: int) -> io.BytesIO:
+    """An Office file, ready to open. Raise OverflowError if it would unpack to more."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(each.file_size for each in archive.infolist()) > most_bytes:
+            raise OverflowError
+    return io.BytesIO(data)
 
 
 def cell_text(value: object) -> str:

@@ -32,7 +32,7 @@ def readable_text(data: bytes, kind: str) -> str:
     try:
         return isolated(SECONDS, documents.read, kind, data, PART_CHARACTERS * MOST_PARTS)
     except ChildFailed:
-        raise Refusal(f"打不开，可能是坏了、加了密，或者其实不是 {kind}。") from None
+        raise Refusal(f"打不开，可能是坏了、加了密、太大，或者其实不是 {kind}。") from None
 
 
 def one_part(text: str, part: int) -> str:

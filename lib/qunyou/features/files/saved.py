@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from qunyou.messages import Segment
 from qunyou.networks import NetworkError
 from qunyou.plugin import Bot, Chat, Message, Refusal
 from qunyou.store import write_atomic
+from qunyou.turn.history import history_start
 from qunyou.web import MEGABYTE
 
 KEPT = timedelta(days=1)
@@ -42,6 +43,15 @@ def remove_old(bot: Bot) -> None:
     """Always by the real clock: trying out a later `--now` must delete nothing."""
     oldest = (bot.clock.now() - KEPT).timestamp()
     remove(bot, lambda saved: saved.time <= oldest)
+
+
+def older_files(chat: Chat) -> Iterator[tuple[Message, Segment]]:
+    """This chat's saved files, newest first: in a busy group they outlast the prompt's history."""
+    start = history_start(chat.bot.store, chat.id).read().from_seq
+    here = (each.seq for each in saved_files(chat.bot) if each.path.parent.name == chat.id.folder)
+    for seq in sorted(set(here), reverse=True):
+        if seq >= start and (message := chat.archive.at(seq)):
+            yield from ((message, each) for each in message.segments if each["type"] == "file")
 
 
 def contents(chat: Chat, message: Message, file: Segment) -> bytes:

@@ -1,5 +1,7 @@
 """Reading a file that was sent here, and sending one of the operator's."""
 
+from itertools import chain, islice
+
 from qunyou.features.files import plugin, roots, saved
 from qunyou.features.files.settings import FileSettings
 from qunyou.outbound import attachments
@@ -7,6 +9,8 @@ from qunyou.plugin import Chat, Refusal, Role, Turn
 from qunyou.plugin.reading import one_part, readable_text
 from qunyou.plugin.references import attached
 from qunyou.prompts import quote
+
+MOST_OLDER_FILES = 30
 
 
 def _saves_files(chat: Chat) -> bool:
@@ -21,10 +25,11 @@ def _needs_roots(chat: Chat) -> str | None:
 def read_file(turn: Turn, name: str = "", part: int = 1) -> str:
     """读聊天里发的文件，不填名字是被引用的或最近的。"""
     wanted = name.strip().casefold()
-    files = [(message, file, file.get("name", "")) for message, file in attached(turn, "file")]
+    found = chain(attached(turn, "file"), islice(saved.older_files(turn.chat), MOST_OLDER_FILES))
+    files = [(message, file, file.get("name", "")) for message, file in found]
     matching = [each for each in files if wanted in each[2].casefold()]
     if not matching:
-        others = "".join(quote(each[2]) for each in files[:10])
+        others = "".join(dict.fromkeys(quote(each[2]) for each in files[:10]))
         raise Refusal(f"这里最近没人发过这个文件。{others and '有的是'}{others}")
     message, file, title = min(matching, key=lambda each: each[2].casefold() != wanted)
     suffix = title.rpartition(".")[2].lower()

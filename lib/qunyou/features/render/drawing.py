@@ -22,6 +22,7 @@ SECONDS = 20
 LONGEST_TEXT = 8000
 MOST_LINES = 250
 MOST_COLUMNS = 12
+MOST_CELLS = 600
 MOST_TOPICS = 120
 LONGEST_TOPIC = 80
 AVATAR_PIXELS = 96
@@ -61,8 +62,9 @@ class Drawing:
     def bubble(self, chat: Chat, text: str) -> bytes:
         typeface = self._required_typeface()
         nodes = _read(chat, text, typeface)
-        if any(len(row["children"]) > MOST_COLUMNS for row in _rows(nodes)):
-            raise Refusal(f"表格最多 {MOST_COLUMNS} 列。")
+        widths = [len(row["children"]) for row in _rows(nodes)]
+        if max(widths, default=0) > MOST_COLUMNS or sum(widths) > MOST_CELLS:
+            raise Refusal(f"表格最多 {MOST_COLUMNS} 列、{MOST_CELLS} 格。")
         avatar = list(self._own_avatar(chat))
         return _typeset("bubble", typeface, name=chat.settings.name, avatar=avatar, blocks=nodes)
 

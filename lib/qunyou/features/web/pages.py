@@ -1,5 +1,6 @@
 """Fetching a link that a member or a model gave. It is never trusted."""
 
+import contextlib
 import re
 from html.parser import HTMLParser
 
@@ -10,15 +11,16 @@ from qunyou.features.web.choosing import search_service
 from qunyou.features.web.paid import paid_call
 from qunyou.masking import mask_secrets
 from qunyou.plugin import Refusal, Turn
-from qunyou.plugin.reading import decoded, readable_text
+from qunyou.plugin.reading import readable_text
 
 SECONDS = 15
 MOST_BYTES = 5 * web.MEGABYTE
 LONGEST_LINK = 2000
-HEAD_CHARACTERS = 200_000
+HEAD_BYTES = 300_000
 # Less than this is mostly a page that needs a browser, saying so.
 FEW_CHARACTERS = 100
 DEEPSEEK_HAS_NOTHING = (403, 404)
+_CHARSET = re.compile(rb"""charset=["']?([\w-]{1,20})""", re.I)
 
 
 def fetch(url: str) -> web.Response:
@@ -30,7 +32,9 @@ def page_text(turn: Turn, url: str) -> str:
     if len(url) > LONGEST_LINK or mask_secrets(url) != url:
         raise Refusal("这个链接不能打开。")
     if name := github.linked_repository(url):
-        return f"{github.summary(turn.chat, name)}\n{github.readme(turn.chat, name)}".strip()
+        # Not every such link is a repository, and the site is open when the API's hour is spent.
+        with contextlib.suppress(Refusal):
+            return f"{github.summary(turn.chat, name)}\n{github.readme(turn.chat, name)}".strip()
     if video := bilibili.linked_video(turn.chat, url):
         return bilibili.summary(turn.chat, video, 2000)
     response = fetch(url)
@@ -68,8 +72,12 @@ def headline(url: str) -> str:
     """A page's title and description; empty if it has no title."""
     response, head = fetch(url), _Head()
     if response.ok and _kind(response) == "html":
-        text = (decoded(response.body) or "")[:HEAD_CHARACTERS]
-        head.feed(re.split("</head", text, maxsplit=1, flags=re.I)[0])
+        start = f"{response.headers.get('Content-Type')} ".encode() + response.body[:4096]
+        declared = found[1].decode().lower() if (found := _CHARSET.search(start)) else "utf-8"
+        with contextlib.suppress(LookupError, UnicodeError):
+            # Pages that say gb2312 or gbk use the whole of its successor, as browsers allow.
+            text = response.body[:HEAD_BYTES].decode(re.sub("^gb.*", "gb18030", declared), "ignore")
+            head.feed(re.split("</head", text, maxsplit=1, flags=re.I)[0])
     title = line(head.found, "og:title", most=100) or line(head.found, "title", most=100)
     about = line(head.found, "og:description", most=120) or line(
         head.found, "description", most=120

@@ -25,7 +25,8 @@ class Hit(NamedTuple):
     date: str
 
     def __str__(self) -> str:
-        return " ".join(filter(None, [quote(self.title), self.url, self.date, quote(self.summary)]))
+        summary = self.summary and quote(self.summary)
+        return " ".join(filter(None, [quote(self.title), self.url, self.date, summary]))
 
 
 def search(turn: Turn, query: str, site: str = "") -> list[Hit] | str:

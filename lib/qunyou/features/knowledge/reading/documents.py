@@ -4,16 +4,15 @@ import io
 import logging
 import re
 import warnings
-import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime, time
 from typing import Any
 
 from qunyou.extras import missing_extra
 from qunyou.features.knowledge.reading.drafts import Draft, Skipped, Unreadable
 from qunyou.features.knowledge.reading.passages import Block, as_passages
 from qunyou.features.knowledge.reading.tables import read_rows
+from qunyou.isolated.documents import cell_text, packed
 from qunyou.web import MEGABYTE
 
 MOST_UNPACKED_BYTES = 400 * MEGABYTE
@@ -36,10 +35,10 @@ def _reading(kind: str) -> Iterator[None]:
 
 
 def _packed(data: bytes) -> io.BytesIO:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(each.file_size for each in archive.infolist()) > MOST_UNPACKED_BYTES:
-            raise Unreadable("it unpacks to over 400 MB. Split it.")
-    return io.BytesIO(data)
+    try:
+        return packed(data, MOST_UNPACKED_BYTES)
+    except OverflowError:
+        raise Unreadable("it unpacks to over 400 MB. Split it.") from None
 
 
 def read_xlsx(data: bytes) -> Iterator[Draft | Skipped]:
@@ -55,7 +54,7 @@ def read_xlsx(data: bytes) -> Iterator[Draft | Skipped]:
 def _read_sheet(sheet: Any) -> Iterator[Draft | Skipped]:
     sheet.reset_dimensions()  # Some programs record a wrong size.
     rows = sheet.iter_rows(max_col=MOST_COLUMNS, values_only=True)
-    texts = ((n, list(map(_cell_text, row))) for n, row in enumerate(rows, 1) if any(row))
+    texts = ((n, list(map(cell_text, row))) for n, row in enumerate(rows, 1) if any(row))
     try:
         for found in read_rows(texts):
             yield (
@@ -65,14 +64,6 @@ def _read_sheet(sheet: Any) -> Iterator[Draft | Skipped]:
             )
     except Unreadable as error:
         raise Unreadable(f"sheet {sheet.title}: {error}", error.line) from None
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.15g}"
-    if isinstance(value, datetime) and value.time() == time():
-        return value.date().isoformat()
-    return "" if value is None else str(value).replace("_x000D_", "")
 
 
 def read_docx(data: bytes) -> Iterator[Draft | Skipped]:
