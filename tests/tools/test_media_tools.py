@@ -191,6 +191,17 @@ def test_one_drawing_a_person_at_a_time_and_the_chat_goes_on(use, bot, model, gr
     assert group.new_messages() == ["[图片]"]
 
 
+def test_a_drawing_arrives_though_the_turn_that_began_it_failed(bot, model, group, lin, png):
+    bot.configure(models={"image": {"model": "painter"}}, media={"image_api": "chat"})
+    model.stalls(f"![](data:image/png;base64,{encoded(png())})", model="painter")
+    refusal = HttpReply({"error": {"message": "no"}}, 422)
+    model.says(model.tool_call("draw_image", '{"prompt": "猫"}'), refusal, model="chat")
+    lin.asks("画只猫")
+    assert group.new_messages() == ["我这会儿回不了，等下再叫我吧。"]
+    model.release()
+    assert group.new_messages() == ["[图片]"]
+
+
 def video_from(qq, member, data):
     return member.says(
         segments=[{"type": "video", "data": {"file": "a.mp4", "url": qq.host(data)}}]

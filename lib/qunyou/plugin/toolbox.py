@@ -98,13 +98,14 @@ class TurnTools:
             raise Refusal(f"这要{ROLE_NAMES[tool.role]}开口才能做。")
         if arguments is None:
             raise Refusal("参数不是有效的 JSON 对象。")
-        run = partial(tool.run, self._turn, **tool.checked(arguments))
+        turn = self._turn.aside() if tool.slow else self._turn
+        run = partial(tool.run, turn, **tool.checked(arguments))
         if tool.slow:
-            return self._in_background(tool, run)
+            return self._in_background(tool, turn, run)
         return within(tool.seconds, run)
 
-    def _in_background(self, tool: Tool, run: partial[object]) -> str:
-        turn, chat = self._turn, self._turn.chat
+    def _in_background(self, tool: Tool, turn: Turn, run: partial[object]) -> str:
+        chat = turn.chat
         slow, slot = chat.bot.shared(SlowRuns), (tool.name, turn.user)
         with slow.guard:
             if slot in slow.running:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -153,6 +154,16 @@ class Turn:
     def end(self) -> None:
         """From a tool: the turn is complete, and the model is not asked again."""
         self.ended = True
+
+    def aside(self) -> Turn:
+        """For work that outlives the turn. It sends under keys that closing the turn can't take."""
+        other = copy.copy(self)
+        other._numbers, other._said = self._aside_numbers, self._said
+        return other
+
+    @cached_property
+    def _aside_numbers(self) -> itertools.count[int]:
+        return itertools.count(-1, -1)
 
     @cached_property
     def _said(self) -> set[str]:
