@@ -143,6 +143,17 @@ tools:
   # 停用的工具: Names or patterns to leave out even so.
   # disabled: []
 
+# 控制台: The web pages.
+console:
+  # 随机器人启动: Serve the console from the listener too. Read at the start.
+  # enabled: false
+  # 监听地址: `0.0.0.0` lets other machines in.
+  # host: "127.0.0.1"
+  # 端口: The console's port.
+  # port: 6180
+  # 允许的域名: Names that it may be reached by, as behind a proxy.
+  # allowed_hosts: []
+
 # 告警: Where alerts go besides QQ, so that they arrive when QQ is down.
 alerts:
   # ntfy 主题地址: A topic: `https://ntfy.sh/TOPIC`.

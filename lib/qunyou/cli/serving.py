@@ -10,9 +10,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from functools import partial
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from qunyou.assembly import open_bot
+from qunyou.extras import require_extra
 from qunyou.jobs import JOBS, run_job
 from qunyou.listener.qq import Listener
 from qunyou.listener.terminal import TerminalChat
@@ -21,6 +22,9 @@ from qunyou.masking import log_to_stderr
 from qunyou.messages import ChatId
 from qunyou.plugin import Bot, JobRun
 from qunyou.plugin.verbs import Invocation
+
+if TYPE_CHECKING:
+    from qunyou.console.server import Console
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +54,9 @@ def listen(run: Invocation, *, with_jobs: bool, trial: bool = False) -> int:
         _announce(bot)
         if with_jobs:
             schedule_jobs(listener)
+        if bot.settings.console.enabled:
+            with bot.boundary("the console"):  # The bot is worth running without it.
+                open_console(run).start()
         gc.freeze()  # What exists by now lives as long as the process, and needn't be rescanned.
         if not trial:
             bot.scheduler.run_until(stop)
@@ -61,6 +68,13 @@ def listen(run: Invocation, *, with_jobs: bool, trial: bool = False) -> int:
     if ended.is_set():
         return 0
     return _restart_through_run(bot, with_jobs=with_jobs) if updated else _restart()
+
+
+def open_console(run: Invocation, port: int | None = None) -> "Console":
+    require_extra("console")
+    from qunyou.console.server import Console
+
+    return Console(run.home, run.plugins, port=port)
 
 
 def schedule_jobs(listener: Listener) -> None:

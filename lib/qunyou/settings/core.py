@@ -154,6 +154,17 @@ class ToolSettings(Section):
     disabled: list[str] = setting(list, "停用的工具", "Names or patterns to leave out even so.")
 
 
+class ConsoleSettings(Section):
+    enabled: bool = setting(
+        False, "随机器人启动", "Serve the console from the listener too. Read at the start."
+    )
+    host: str = setting("127.0.0.1", "监听地址", "`0.0.0.0` lets other machines in.", min_length=1)
+    port: int = setting(6180, "端口", "The console's port.", ge=0, le=65535)
+    allowed_hosts: list[str] = setting(
+        list, "允许的域名", "Names that it may be reached by, as behind a proxy."
+    )
+
+
 class Settings(Section):
     """What holds in one chat, or in general. A feature's section is found with `of`."""
 
@@ -185,6 +196,7 @@ class Settings(Section):
     archive: ArchiveSettings = setting(ArchiveSettings, "聊天记录", "The record of messages.")
     commands: CommandSettings = setting(CommandSettings, "指令", "Chat commands.")
     tools: ToolSettings = setting(ToolSettings, "工具", "What the model may do.")
+    console: ConsoleSettings = setting(ConsoleSettings, "控制台", "The web pages.", per_chat=False)
 
     def of(self, section: type[S]) -> S:
         """A feature's or a plugin's section; its defaults if that is not loaded."""

@@ -65,7 +65,7 @@ def load_config(home: Home, catalog: Catalog, contents: Raw | None = None) -> Co
     raw = copy.deepcopy(contents)
     variables: dict[KeyPath, str] = {}
     try:
-        raw["chats"] = _chat_table(raw.get("chats"))
+        raw["chats"] = chat_table(raw.get("chats"))
         for overrides in (core_overrides, *catalog.overrides):
             for variable, path, value in list(overrides(env, raw)):
                 put(raw, path, value)
@@ -100,7 +100,8 @@ def _pairs(value: object, path: KeyPath) -> Raw:
     return {} if value is None else value
 
 
-def _chat_table(given: object) -> Raw:
+def chat_table(given: object) -> Raw:
+    """The `chats` section however it was written, by each chat's proper name."""
     if isinstance(given, str | list):
         names = re.split(r"[,，、\s]+", given.strip()) if isinstance(given, str) else given
         given = dict.fromkeys(map(str, names))

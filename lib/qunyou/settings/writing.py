@@ -1,14 +1,18 @@
 """Changing `config.yaml` from a program: checked first, comments kept, with a backup."""
 
+import contextlib
 import io
+from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from difflib import SequenceMatcher
 from typing import Any
 
+from qunyou.errors import SettingsError
 from qunyou.home import Home
 from qunyou.settings.catalog import Catalog, KeyPath
 from qunyou.settings.fields import plain
-from qunyou.settings.files import parse_yaml, read_text
+from qunyou.settings.files import parse_value, parse_yaml, read_text
 from qunyou.settings.loading import Config, load_config
 from qunyou.store import Store, write_atomic
 
@@ -56,21 +60,46 @@ def edited(text: str, changes: Changes) -> str:
         _apply(contents, path, value)
     if contents:
         editor.dump(contents, output)
-    return output.getvalue()
+    return _with_comments_of(text, output.getvalue())
 
 
-def _apply(table: dict[Any, Any], path: KeyPath, value: object) -> None:
-    key = next((key for key in table if plain(key).lower() == path[0].lower()), path[0])
+def _with_comments_of(before: str, after: str) -> str:
+    """The editor ties a comment line to the key above it, and drops it when that key goes."""
+    old, new, lines = before.splitlines(), after.splitlines(), list[str]()
+    lost = Counter(map(str.strip, old)) - Counter(map(str.strip, new))
+    for _, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+        lines += new[new_start:new_end]
+        for line in old[start:end] if old[start:end] != new[new_start:new_end] else ():
+            if line.lstrip().startswith("#") and lost[line.strip()] > 0:
+                lost[line.strip()] -= 1
+                lines.append(line)
+    restored = "".join(f"{line}\n" for line in lines)
+    # A line of a multi-line text may look like a comment.
+    with contextlib.suppress(SettingsError):
+        return restored if parse_value(restored, "") == parse_value(after, "") else after
+    return after
+
+
+def _apply(table: Any, path: KeyPath, value: object) -> None:
+    """In a list, a key is an index; one past the end appends."""
+    key: Any
+    if isinstance(table, list):
+        if (key := min(int(path[0]), len(table))) == len(table):
+            table.append(None)
+    else:
+        key = next((key for key in table if plain(key).lower() == path[0].lower()), path[0])
+        if key not in table and value is None:
+            return
     if len(path) == 1 and value is None:
-        table.pop(key, None)
+        del table[key]
     elif len(path) == 1:
         table[key] = value
     else:
-        inner = table.get(key)
+        inner = table[key] if isinstance(table, list) else table.get(key)
         if key == "chats" and isinstance(inner, str | list):
             names = plain(inner).replace(",", " ").split() if isinstance(inner, str) else inner
             table[key] = {name: {} for name in names}
-        elif not isinstance(inner, dict):
+        elif not (isinstance(inner, dict) or (isinstance(inner, list) and path[1].isdecimal())):
             if value is None:
                 return
             table[key] = {}

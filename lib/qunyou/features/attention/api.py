@@ -26,6 +26,7 @@ __all__ = [
     "lately_decided",
     "replay",
     "settings_for",
+    "settings_of",
     "timeline",
 ]
 
@@ -55,6 +56,10 @@ class Explanation:
     tick: Explained | None
     obstacle: Reason | None
     allowance: why.Allowance | None
+
+
+def settings_of(chat: Chat) -> TriggerSettings:
+    return chat.config(TriggerSettings)
 
 
 def timeline(bot: Bot, chat: ChatId | None = None, count: int = 50) -> list[Explained]:

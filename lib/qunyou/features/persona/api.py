@@ -1,6 +1,7 @@
 """Listing, reading, saving and choosing personas."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,9 +9,12 @@ from qunyou.errors import QunyouError, UsageError
 from qunyou.features.persona.cards import card_to_persona
 from qunyou.features.persona.document import PersonaFile, parse_persona
 from qunyou.home import Home
-from qunyou.plugin import Bot, ChatId
+from qunyou.llm import Purpose
+from qunyou.networks.terminal import TERMINAL_USER
+from qunyou.plugin import Bot, ChatId, Message
 from qunyou.settings.files import read_text
 from qunyou.store import Stamp, Store, stamp, write_atomic
+from qunyou.turn.prompt import Prompt, system_message
 
 BUILT_IN = Path(__file__).parent / "builtin"
 LONGEST_PERSONA = 30_000
@@ -73,3 +77,16 @@ def choose(bot: Bot, name: str, chat: ChatId | None = None) -> None:
     """For one chat, or as the default."""
     read(bot.home, name)
     bot.config.write({("chats", str(chat), "persona") if chat else ("persona",): name})
+
+
+def try_out(bot: Bot, text: str, talk: Sequence[str]) -> str:
+    """What a persona, saved or not, says next. `talk` is a person's lines and its own, by turns."""
+    persona, chat, now = _checked(text, "the persona"), ChatId("terminal", "trial"), bot.now
+    lines = [
+        Message(now, TERMINAL_USER, line, "主人", seq=seq, from_bot=seq % 2 == 0)
+        for seq, line in enumerate(talk, 1)
+    ]
+    system = system_message(chat, bot.settings.name, persona.text, ())
+    prompt = Prompt(system, lines, now, lines[-1], notes=[persona.note_at(now)])
+    answer = bot.models.complete(Purpose(standing="owner"), "chat", prompt.messages)
+    return bot.outbound.clean(chat, answer.text)

@@ -1,0 +1,1 @@
+"""The web pages. They call the same functions as the command line."""
