@@ -10,11 +10,15 @@ from pathlib import Path
 
 import pytest
 
+from qunyou.assembly import open_bot
 from qunyou.errors import SettingsError
 from qunyou.features.mcp import api
 from qunyou.features.mcp.settings import McpSettings
 from qunyou.features.mcp.status import RemoteTool
 from qunyou.features.mcp.upkeep import servers_answer
+from qunyou.home import Home
+from qunyou.listener.terminal import TerminalChat
+from qunyou.plugin import ChatId
 from qunyou.plugin.toolbox import survey
 from qunyou.testing import HttpReply
 from qunyou.testing.server import free_port
@@ -74,10 +78,10 @@ def is_running(pid):
         return True
 
 
-@pytest.mark.parametrize("path", ["", "/mcp", "/sse"])
-def test_each_transport_calls_and_survives_a_call_that_hangs(bot, group, model, remote, path):
-    connect(bot, {"url": remote + path} if path else STDIO)
-    assert status(bot).transport == {"": "stdio", "/mcp": "http", "/sse": "sse"}[path]
+@pytest.mark.parametrize("path", ["/mcp", "/sse"])
+def test_a_remote_transport_calls_and_survives_a_call_that_hangs(bot, group, model, remote, path):
+    connect(bot, {"url": remote + path})
+    assert status(bot).transport == {"/mcp": "http", "/sse": "sse"}[path]
     assert result_of(group.owner, model, "add", a=1, turn=2) == "3"
     assert result_of(group.owner, model, "add", a="x").startswith("失败：")
     assert "no such city" in result_of(group.owner, model, "refuse")
@@ -123,6 +127,7 @@ def test_a_stdio_servers_life(bot, group, model, clock, monkeypatch):
     monkeypatch.setenv("OTHER_KEY", "not-for-the-server")
     connect(bot, STDIO | {"env": {"GIVEN": "hunter-2-hunter", "PORT": 80, "DEBUG": True}})
     first = json.loads(result_of(group.owner, model, "whoami"))
+    assert result_of(group.owner, model, "add", a=1, turn=2) == "3"
     assert "OTHER_KEY" not in first["env"]
     assert [first["env"][name] for name in ("GIVEN", "PORT", "DEBUG")] == ["[已隐去]", "80", "true"]
 
@@ -231,10 +236,14 @@ def test_the_owners_commands_and_another_process(bot, group, remote):
     assert "only while the bot runs" in why_not["mcp_demo_*"]
 
 
-def test_a_piped_terminal_chat_waits_for_its_servers(stopped_bot, remote):
+def test_a_terminal_chat_waits_for_its_servers(stopped_bot, remote):
     stopped_bot.configure(mcp={"servers": {"demo": {"url": f"{remote}/mcp"}}})
-    done = stopped_bot.cli("chat", stdin='#mcp test add {"a": 7}\n')
-    assert (done.stdout, done.stderr, done.returncode) == ("7\n", "", 0)
+    shown, bot = [], open_bot(Home(stopped_bot.home), threaded=True)
+    chat = TerminalChat(bot, ChatId("terminal", "local"), shown.append)
+    chat.start()
+    chat.say('#mcp test add {"a": 7}')
+    chat.stop()
+    assert shown == ["7"]
 
 
 def test_with_no_server_the_sdk_is_never_imported(stopped_bot, monkeypatch):

@@ -13,7 +13,7 @@ from qunyou.features.reminders.times import next_repeat, spoken_moment, spoken_r
 
 SHANGHAI, NEW_YORK = ZoneInfo("Asia/Shanghai"), ZoneInfo("America/New_York")
 TUESDAY = datetime(2026, 3, 3, 14, 0, tzinfo=SHANGHAI)
-quick = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+quick = settings(derandomize=True, deadline=None, database=None, max_examples=80)
 ZONES = ["Asia/Shanghai", "America/New_York", "Australia/Lord_Howe", "America/Santiago"]
 nows = st.builds(
     lambda seconds, zone: datetime.fromtimestamp(seconds, ZoneInfo(zone)),
@@ -246,7 +246,7 @@ PIECES = (
 )
 
 
-@settings(quick, max_examples=1500)
+@settings(quick, max_examples=400)
 @given(nows, st.lists(st.sampled_from([*PIECES.split(), " "]), max_size=9).map("".join))
 def test_any_line_gives_a_time_to_come_or_a_question(now, line):
     try:

@@ -3,8 +3,7 @@
 from datetime import datetime
 
 from qunyou.features.reminders.book import CarriedCall, Reminder, book
-from qunyou.features.reminders.parsing import When
-from qunyou.features.reminders.times import spoken_moment, spoken_repeat
+from qunyou.features.reminders.times import When, spoken_moment, spoken_repeat
 from qunyou.plugin import Bot, Chat, ChatId, Refusal
 
 MOST_PER_PERSON = 20

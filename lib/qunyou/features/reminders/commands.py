@@ -4,7 +4,7 @@ from typing import Annotated
 
 from qunyou.features.reminders import api, plugin
 from qunyou.features.reminders.book import CarriedCall, Reminder
-from qunyou.features.reminders.parsing import When, read_when
+from qunyou.features.reminders.times import When
 from qunyou.plugin import Refusal, Role, Turn
 from qunyou.prompts import plain_name
 from qunyou.turn.history import shorten
@@ -20,6 +20,8 @@ LONGEST_LISTED = 60
 )
 def remind(turn: Turn, line: str = "") -> str:
     """定一个提醒：10分钟后、周五 20:00、每天 9:00 都行"""
+    from qunyou.features.reminders.parsing import read_when
+
     when, text = read_when(line, turn.now)
     # A command's words come without its mentions.
     names = turn.chat.archive.names() if turn.message.mentions else {}

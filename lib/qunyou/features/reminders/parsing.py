@@ -2,14 +2,13 @@
 
 import calendar
 import re
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from qunyou.durations import LONGEST, NUMBER, UNIT, parse_duration
 from qunyou.features.reminders.days import NEAR_DAY, REPEAT, Days, take_days
 from qunyou.features.reminders.hours import CLOCK, PERIOD, WHAT_TIME, Hour, take_hours
 from qunyou.features.reminders.scanning import SMALL, Scanner, Unclear, small
-from qunyou.features.reminders.times import instant, next_repeat, spoken_clock, spoken_moment
+from qunyou.features.reminders.times import When, instant, next_repeat, spoken_clock, spoken_moment
 
 HOW_TO_SAY = "什么时候？时间写在最前面，比如“10分钟后”“明天8点”“周五 20:00”“每天 9:00”。"
 # A bare 3点 is more likely the afternoon than the night, but not surely enough to act on.
@@ -24,16 +23,6 @@ _MORE_TIME = (
     rf"|(?<![\s,、的])(?:[0-9:.]*[0-9](?:\s|$|分(?!钟))|差)"
     rf"|(?:{NEAR_DAY}|{PERIOD}|(?:{REPEAT})[天日]?|[每下]?周[一二三四五六日天]|半)(?:\s|$)"
 )
-
-
-@dataclass(frozen=True)
-class When:
-    due: datetime
-    # For a repeat: the days of the week, Monday being 0, and the time on the chat's clock.
-    days: tuple[int, ...] = ()
-    at: time | None = None
-    # What the writer may not expect, to be said along with the time.
-    caveat: str = ""
 
 
 def read_when(text: str, now: datetime) -> tuple[When, str]:

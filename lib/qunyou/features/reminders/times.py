@@ -2,9 +2,19 @@
 
 from collections.abc import Collection
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import NamedTuple
 
 WEEKDAYS = "一二三四五六日"
 EVERY_DAY, WORKDAYS = tuple(range(7)), tuple(range(5))
+
+
+class When(NamedTuple):
+    due: datetime
+    # For a repeat: the days of the week, Monday being 0, and the time on the chat's clock.
+    days: tuple[int, ...] = ()
+    at: time | None = None
+    # What the writer may not expect, to be said along with the time.
+    caveat: str = ""
 
 
 def instant(day: date, at: time, zone: tzinfo | None) -> datetime:

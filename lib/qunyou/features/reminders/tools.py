@@ -6,7 +6,6 @@ from typing import Any
 from qunyou.features.reminders import plugin
 from qunyou.features.reminders.book import CarriedCall
 from qunyou.features.reminders.commands import cancel_reminder, list_reminders, set_for
-from qunyou.features.reminders.parsing import HOW_TO_SAY, read_when
 from qunyou.plugin import Refusal, Turn
 from qunyou.plugin.toolbox import ROLE_NAMES, survey
 from qunyou.prompts import quote, render
@@ -19,6 +18,8 @@ def remind(
     turn: Turn, when: str, text: str, tool: str = "", args: dict[str, Any] | None = None
 ) -> str:
     """定提醒。when 如 10分钟后、明早8点、每周五 20:00；到时要用的工具可填 tool"""
+    from qunyou.features.reminders.parsing import HOW_TO_SAY, read_when
+
     _need_someone(turn)
     time, left_over = read_when(when, turn.now)
     if left_over:
