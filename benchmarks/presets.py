@@ -26,7 +26,7 @@ from qunyou.features.attention.settings import PRESETS
 from qunyou.home import Home
 from qunyou.plugin import Bot
 
-LINES = 100_000
+LINES = 30_000
 SEEDS = 3
 
 

@@ -75,6 +75,8 @@ def test_a_stalled_gate_delays_no_mention_and_its_late_yes_is_ignored(
     bot.settle()
     clock.advance(60)
     assert group.new_messages() == []
+    logged = [each.reasons[0] for each in bot.core.decisions.newest_first() if each.stage == "gate"]
+    assert logged == ["called off by a later line"]
 
 
 def test_fifteen_seconds_without_an_answer_is_a_no(bot, group, gate, model, smart, chatter, clock):

@@ -19,7 +19,7 @@ class Reason:
     chinese_remedy: str = ""
 
     def __call__(self, **values: object) -> str:
-        return self.phrase.format(**values)
+        return self.phrase.format_map(values) if "{" in self.phrase else self.phrase
 
 
 def declare(phrase: str, chinese: str, remedy: str = "", chinese_remedy: str = "") -> Reason:

@@ -54,6 +54,7 @@ GATE_FAILED = declare(
     "Run `qunyou doctor`, and check models.gate.",
     "运行 qunyou doctor，检查 models.gate",
 )
+CALLED_OFF = declare("called off by a later line", "还没想好，情况就变了")
 TOO_LATE = declare("the moment had passed", "时机已经过了")
 
 # What stops it.

@@ -32,10 +32,10 @@ def step(
 ) -> tuple[State, list[Action]]:
     """The state after an event, and what to do about it. The given state is left as it was."""
     move = Move(state, rules, now, rng)
+    if type(event) is Heard:
+        move.actions.insert(0, _hear(move, event))
+        return move.state, move.actions
     match event:
-        case Heard():
-            judged = _hear(move, event)
-            move.actions.insert(0, judged)
         case Alarm() if event.token == state.token:
             _ring(move, event)
         case Alarm() if event.token == state.afterthought_token:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from qunyou.decisions import declare
 from qunyou.features.attention.cues import has_name, is_question, keywords, opens_with_reaction
-from qunyou.features.attention.threads import FRESH_SECONDS, TOLD_SECONDS, Line, Remark, Threads
+from qunyou.features.attention.threads import FRESH_SECONDS, NO_REMARK, TOLD_SECONDS, Line, Threads
 
 LIKELY_POINTS = 5
 CLOSE_LINES = 3
@@ -33,7 +33,7 @@ REACTION = _signal(1, "opens with a reaction", "开头像是在应我")
 ASKS_BACK = _signal(1, "a short question back", "像是在追问")
 NEW_QUESTION = _signal(-2, "a bystander's own question", "是旁人另起的问题")
 FOR_ANOTHER = _signal(-2, "names or quotes someone else", "是在对别人说")
-_NEVER_TOLD = (Remark(), True)
+_NEVER_TOLD = (NO_REMARK, True)
 
 
 def signals_in(threads: Threads, line: Line, name: str) -> list[Signal]:
@@ -64,7 +64,9 @@ def _from_the_thread(threads: Threads, line: Line) -> list[Signal]:
         found.append(ASKED)
     if fresh and len(threads.since) < CLOSE_LINES:
         found += [CLOSE] if threads.since else [CLOSE, NEXT]
-    words = (threads.remark.words if fresh else frozenset()).union(to_them.words if told else ())
+    words = threads.remark.words if fresh else NO_REMARK.words
+    if told and to_them.words:
+        words |= to_them.words
     if words and not words.isdisjoint(keywords(line.text)):
         found.append(SHARED_WORD)
     return found

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from datetime import tzinfo
 from typing import Literal, NamedTuple, Self
 
+from qunyou.features.attention import reasons
 from qunyou.features.attention.caps import Tally
-from qunyou.features.attention.events import Action, Alarm
+from qunyou.features.attention.events import Action, Alarm, Decided
 from qunyou.features.attention.settings import TriggerSettings
 from qunyou.features.attention.threads import Threads
 from qunyou.messages import Message
@@ -97,6 +98,9 @@ class Move:
 
     def drop_everything(self) -> None:
         state = self.state
+        if state.doing == "asking":  # The call is paid for, so it must be in the log.
+            why = [reasons.CALLED_OFF(), *state.causes]
+            self.actions.append(Decided("gate", "quiet", why, state.weighing[-1]))
         state.unseen = state.yields = 0
         state.calling = state.weighing = ()
         self.stop()

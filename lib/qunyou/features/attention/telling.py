@@ -15,6 +15,7 @@ from qunyou.masking import mask_secrets
 from qunyou.turn.history import shorten
 
 LONGEST_QUOTE = 40
+REASONS_IN_LIST = 2
 _HEADINGS = {
     "spoke": ("Last spoke", "green"),
     "failed": ("Said nothing", "red"),
@@ -96,7 +97,7 @@ def _log(recent: Sequence[Explained], now: datetime) -> Table:
             Text(f"  {_clock(decision.time, now)}", "dim", no_wrap=True),
             Text(decision.stage),
             Text(decision.action, colour),
-            Text.assemble("; ".join(decision.reasons), line),
+            Text.assemble("; ".join(decision.reasons[:REASONS_IN_LIST]), line),
         )
     return table
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from qunyou.features.attention.cues import has_name, is_question, keywords
@@ -42,15 +42,19 @@ class Remark(NamedTuple):
     is_question: bool = False
 
 
-class Threads(NamedTuple):
+NO_REMARK = Remark()
+
+
+@dataclass(slots=True)
+class Threads:
     lines: tuple[Line, ...] = ()
     # People by their case-folded names.
-    names: Mapping[str, str] = {}
+    names: Mapping[str, str] = field(default_factory=dict)
     # For each person: whom they last spoke to or were spoken to by, and when.
-    partners: Mapping[str, tuple[str, float]] = {}
+    partners: Mapping[str, tuple[str, float]] = field(default_factory=dict)
     # The bot's last line to each person, and whether they have written since.
-    told: Mapping[str, tuple[Remark, bool]] = {}
-    remark: Remark = Remark()
+    told: Mapping[str, tuple[Remark, bool]] = field(default_factory=dict)
+    remark: Remark = NO_REMARK
     # Who wrote each line since that remark, while it is fresh.
     since: tuple[str, ...] = ()
 
@@ -66,7 +70,7 @@ def read_line(threads: Threads, message: Message, words: str, now: float) -> Lin
 
 
 def after_line(threads: Threads, line: Line, *, names_bot: bool) -> Threads:
-    lines, names, partners, told, remark, since = threads
+    names, partners, told, since = threads.names, threads.partners, threads.told, threads.since
     user, name = line.user, line.message.name.casefold()
     if name and names.get(name) != user:
         names = _with(names, name, user)
@@ -76,9 +80,10 @@ def after_line(threads: Threads, line: Line, *, names_bot: bool) -> Threads:
             partners = _with(partners, other, (user, line.time))
     if user in told and not told[user][1]:
         told = _with(told, user, (told[user][0], True))
-    if line.time - remark.time < FRESH_SECONDS and len(since) < KEPT_PEOPLE:
+    if line.time - threads.remark.time < FRESH_SECONDS and len(since) < KEPT_PEOPLE:
         since = (*since, user)
-    return Threads((*lines[1 - KEPT_LINES :], line), names, partners, told, remark, since)
+    lines = (*threads.lines[1 - KEPT_LINES :], line)
+    return Threads(lines, names, partners, told, threads.remark, since)
 
 
 def after_own_line(threads: Threads, message: Message, now: float) -> Threads:

@@ -13,6 +13,7 @@ from qunyou.outbound.conditions import NOT_SERVED
 from qunyou.plugin import Chat, Message
 
 MOST_READ = 5000
+LONGEST_SEND_SECONDS = 300
 SPEAKING = ("speak", "repeat")
 
 
@@ -78,7 +79,7 @@ def decisions_on(message: Message, newest_first: Iterable[Decision]) -> list[Dec
         if not seq:  # It answered no line: an opener, a repeat or an afterthought.
             if (
                 decision.action in SPEAKING
-                and 0 <= (message.time - decision.time).total_seconds() < 300
+                and -2 <= (message.time - decision.time).total_seconds() < LONGEST_SEND_SECONDS
             ):
                 return [decision]
         elif decision.seq == seq:

@@ -21,6 +21,8 @@ HISTORY_FILL = 0.75
 
 
 class Costs:
+    """Of a call that was made when the talk had reached `end` lines."""
+
     def __init__(self, rules: Rules, system_message: str) -> None:
         self._gate_lines, self._history = rules.trigger.gate_lines, rules.settings.reply
         ask = AskGate(0, (), follow_up=rules.trigger.mode == "strict")
@@ -28,13 +30,13 @@ class Costs:
         self._gate_base = estimate_prompt(empty) + GATE_ANSWER_TOKENS
         self._turn_base = estimate_tokens(system_message) + TOOLS_AND_NOTES_TOKENS + REPLY_TOKENS
 
-    def of_gate(self, ask: AskGate, talk: Sequence[Message]) -> int:
-        lines = [*talk[-self._gate_lines :], *ask.about]
+    def of_gate(self, ask: AskGate, talk: Sequence[Message], end: int) -> int:
+        lines = [*talk[max(end - self._gate_lines, 0) : end], *ask.about]
         text = "".join([each.name + each.text[: gate.LONGEST_LINE] for each in lines])
         return self._gate_base + estimate_tokens(text) + GATE_LINE_TOKENS * len(lines)
 
-    def of_turn(self, talk: Sequence[Message]) -> int:
-        lines = talk[-round(self._history.history_messages * HISTORY_FILL) :]
+    def of_turn(self, talk: Sequence[Message], end: int) -> int:
+        lines = talk[max(end - round(self._history.history_messages * HISTORY_FILL), 0) : end]
         text = "".join([each.text[:LONGEST_LINE] for each in lines])
         history = estimate_tokens(text) + TOKENS_PER_LABEL * len(lines)
         return self._turn_base + min(history, self._history.history_tokens)

@@ -71,7 +71,9 @@ def _timeline(report: Report, days: list[date], moments: list[Moment], listed: l
         x = LEFT + (hour - first) / (last - first) * span
         parts.append(f'<line x1="{x:.0f}" x2="{x:.0f}" y1="{TOP}" y2="{height}"/>')
         parts.append(f'<text x="{x:.0f}" y="{TOP - 6}" text-anchor="middle">{hour:02}:00</text>')
-    parts += [f'<text y="{top + 44}">{day:%a %m-%d}</text>' for day, top in tops.items()]
+    for day, top in tops.items():
+        parts.append(f'<line x2="{LEFT + span}" y1="{top}" y2="{top}"/>')
+        parts.append(f'<text y="{top + 35}">{day:%a %m-%d}</text>')
     columns = Counter((time.date(), int(along(time) * COLUMNS)) for time in times)
     busiest = max(columns.values(), default=1)
     for (day, column), count in columns.items():

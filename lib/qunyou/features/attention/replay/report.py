@@ -7,6 +7,7 @@ from functools import cached_property
 
 from qunyou.decisions import Reason, explain
 from qunyou.features.attention import reasons
+from qunyou.features.attention.replay.costs import Costs
 from qunyou.features.attention.replay.simulation import Outcome
 from qunyou.features.attention.state import Rules
 
@@ -28,6 +29,7 @@ class Report:
     source: str
     rules: Rules
     outcome: Outcome
+    costs: Costs
     # What the gate was assumed to do; None if a model was asked.
     gate_rate: float | None
     as_name: str
@@ -52,8 +54,9 @@ class Report:
     def totals(self) -> dict[str, int]:
         """By the keys of `TITLES`."""
         counts = Counter[str](moment.kind for moment in self.outcome.moments)
-        counts["gate_tokens"] = self.outcome.gate_tokens
-        counts["reply_tokens"] = self.outcome.reply_tokens
+        costs, outcome, talk = self.costs, self.outcome, self.outcome.talk
+        counts["gate_tokens"] = sum(costs.of_gate(ask, talk, n) for ask, n in outcome.gate_calls)
+        counts["reply_tokens"] = sum(costs.of_turn(talk, n) for n in outcome.turns)
         return {key: counts[key] for key in TITLES}
 
     def a_day(self, key: str) -> float:

@@ -86,7 +86,6 @@ def run_trial(
         script,
         rules,
         gate=_RealGate(bot, rules, trial.chat) if rate is None else assumed_gate(rate, trial.seed),
-        costs=Costs(rules, system_message(chat.id, settings.name, persona, ())),
         commands=bot.plugins.commands,
         in_group=chat.id.is_group,
         seed=trial.seed,
@@ -94,7 +93,8 @@ def run_trial(
     openers = bot.find(Nudges).rehearse(settings, chat.id, outcome.talk, trial.seed)
     outcome.add_openers(openers or ())
     as_name = script.name if trial.as_user else ""
-    return Report(source, rules, outcome, rate, as_name, speaks_first=openers is not None)
+    costs = Costs(rules, system_message(chat.id, settings.name, persona, ()))
+    return Report(source, rules, outcome, costs, rate, as_name, speaks_first=openers is not None)
 
 
 class _RealGate:

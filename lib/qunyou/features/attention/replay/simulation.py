@@ -29,7 +29,6 @@ from qunyou.features.attention.events import (
     TurnOver,
     Verdict,
 )
-from qunyou.features.attention.replay.costs import Costs
 from qunyou.features.attention.replay.script import Script, typed_words
 from qunyou.features.attention.rules import step
 from qunyou.features.attention.state import Rules, State
@@ -80,8 +79,9 @@ class Outcome:
     decisions: list[tuple[float, Decided]] = field(default_factory=list)
     # Lines on which a cap or a hush kept it from joining in, by reason.
     held_back: Counter[str] = field(default_factory=Counter)
-    gate_tokens: int = 0
-    reply_tokens: int = 0
+    # Model calls, each with how many lines of `talk` there were by then.
+    gate_calls: list[tuple[AskGate, int]] = field(default_factory=list)
+    turns: list[int] = field(default_factory=list)
 
     def add_openers(self, times: Iterable[datetime]) -> None:
         """Each goes with the last line before it."""
@@ -103,12 +103,11 @@ class Simulation:
         rules: Rules,
         *,
         gate: Gate,
-        costs: Costs,
         commands: CommandTable,
         in_group: bool = True,
         seed: int = 0,
     ) -> None:
-        self._script, self._rules, self._gate, self._costs = script, rules, gate, costs
+        self._script, self._rules, self._gate = script, rules, gate
         self._commands, self._in_group = commands, in_group
         self._rng, self._state, self._now = random.Random(seed), State(), 0.0
         self._alarms: list[tuple[float, int, Alarm]] = []
@@ -191,19 +190,20 @@ class Simulation:
     def _tell(self, event: Event) -> None:
         self._state, actions = step(self._state, event, self._rules, self._now, self._rng)
         for action in actions:
-            self._perform(action)
+            if type(action) is Judged:
+                self._note_judgement(action)
+            else:
+                self._perform(action)
 
     def _perform(self, action: Action) -> None:
         match action:
-            case Judged():
-                self._note_judgement(action)
             case Alarm():
                 heapq.heappush(self._alarms, (action.due, next(self._order), action))
             case Decided():
                 self._note_decision(action)
             case AskGate():
                 self._mark("gate", self._state.weighing[-1])
-                self._outcome.gate_tokens += self._costs.of_gate(action, self._talk)
+                self._outcome.gate_calls.append((action, len(self._talk)))
                 self._tell(Answered(action.token, self._gate(action, self._talk, self._now)))
             case JoinIn(message=Message() as message):
                 self._say("join", message)
@@ -233,7 +233,7 @@ class Simulation:
     def _say(self, kind: Kind, about: Message) -> None:
         self._mark(kind, about)
         if kind != "repeat":
-            self._outcome.reply_tokens += self._costs.of_turn(self._talk)
+            self._outcome.turns.append(len(self._talk))
         if not self._script.is_scripted:
             script, time = self._script, datetime.fromtimestamp(self._now, self._rules.zone)
             line = Message(time, script.user, "", script.name, from_bot=True, to_user=about.user)

@@ -56,9 +56,9 @@ def _chart(report: Report) -> Table:
     for heading, right in (("Hour", False), ("Lines", True), ("", False), ("Its", True)):
         table.add_column(heading, justify="right" if right else "left")
     table.add_column(legend, header_style="none")
-    used = [index for index, hour in enumerate(hours) if hour] or [0]
-    for index in range(used[0], used[-1] + 1):
-        hour = hours[index]
+    for index, hour in enumerate(hours):
+        if not hour:
+            continue
         said = Text.assemble(*(_bar(hour[kind], most_said, *_MARKS[kind]) for kind in SPOKEN))
         lines = _bar(hour["lines"], most_lines, "■", "dim")
         total = sum(hour[kind] for kind in SPOKEN)
