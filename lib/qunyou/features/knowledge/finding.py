@@ -1,7 +1,6 @@
 """Looking a line up: gathering candidates by headword, words and meaning, then weighing them."""
 
 from dataclasses import dataclass
-from functools import cache
 
 from qunyou.features.knowledge import catalogue
 from qunyou.features.knowledge.catalogue import Catalogue, Progress
@@ -15,7 +14,8 @@ from qunyou.store import Stamp, stamp
 
 LONGEST_LINE = 200
 CANDIDATES, HEADWORDS, NEAREST_WEIGHED = 30, 20, 10
-POSTINGS, DEEP_POSTINGS = 3000, 20_000
+POSTINGS, DEEP_POSTINGS = 2000, 20_000
+FREQUENCIES_KEPT = 20_000
 # A hit that isn't sure in itself is left out when another is this far ahead.
 SURE, FAR_BEHIND = 4.0, 10.0
 # Whoever uses the tool wants the best there is, so BM25 and nearness order what is in doubt.
@@ -36,6 +36,7 @@ class Library:
         self.catalogue, self.meanings = Catalogue(bot.store), bot.shared(Meanings)
         self.file = self.catalogue.file
         self._scopes: tuple[Stamp, set[str]] = None, set()
+        self._frequencies: tuple[object, dict[str, int]] = None, {}
 
     def has_entries(self, chat: str) -> bool:
         """One `stamp`, while the file is unchanged."""
@@ -70,7 +71,8 @@ class Library:
         standings = self.meanings.standings(purpose, text)
 
         def work(view: IndexView) -> list[Hit]:
-            self._follow_file(view)
+            if self._follow_file(view):
+                self._recall_frequencies(view)
             return _weighed(view, text, chat, standings, deep=deep)
 
         hits = sorted(self.catalogue.use(work), key=lambda hit: -hit.score)
@@ -78,6 +80,13 @@ class Library:
             bar = max(0, min(SURE, hits[0].score - FAR_BEHIND))
             hits = [hit for hit in hits if hit.score > bar]
         return list({str(hit.entry): hit for hit in hits}.values())[:most]
+
+    def _recall_frequencies(self, view: IndexView) -> None:
+        """Counting a common word is most of a look-up's work in a large library."""
+        version, known = view.mark("file"), self._frequencies
+        if known[0] != version or len(known[1]) > FREQUENCIES_KEPT:
+            self._frequencies = known = version, {}
+        view.frequencies = known[1]
 
     def _read_scopes(self, view: IndexView, version: Stamp) -> tuple[Stamp, set[str]]:
         current = self._follow_file(view)
@@ -98,7 +107,6 @@ class Library:
 
 
 def _weighed(view: IndexView, text: str, chat: str, standings: Scores, *, deep: bool) -> list[Hit]:
-    frequency = cache(view.frequency)
     by_words = _by_words(view, text, DEEP_POSTINGS if deep else POSTINGS)
     near = {number: standings[key] for key, number in catalogue.numbers_of(view, standings).items()}
     candidates = catalogue.by_headword(view, chat, text, HEADWORDS)
@@ -108,7 +116,7 @@ def _weighed(view: IndexView, text: str, chat: str, standings: Scores, *, deep: 
     )
     if not candidates:
         return []
-    line, sizes = Line(text, frequency, len(view)), catalogue.sizes_for(view, chat)
+    line, sizes = Line(text, view.frequency, len(view)), catalogue.sizes_for(view, chat)
     farthest, hits = min([0, *near.values()]), []
     for number, entry in candidates.items():
         # Each kind is as likely a subject as another, so a large glossary doesn't drown an FAQ.

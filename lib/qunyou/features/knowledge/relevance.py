@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Callable, Collection
 from difflib import SequenceMatcher
+from functools import cache
 
 from qunyou.features.knowledge.catalogue import LONGEST_HEADWORD, headword_of, squeezed
 from qunyou.features.knowledge.entries import HEADING_MARK, Entry
@@ -62,7 +63,7 @@ class Line:
         distinct = {
             word.term: word for word in said if len(word.term) > 1 or word.term not in longer
         }
-        self._words = list(distinct.values())
+        self._words, self._chance_of = list(distinct.values()), cache(self._chance)
         self._matcher = SequenceMatcher(None, b=self._squeezed, autojunk=False)
 
     def odds(self, entry: Entry, rivals: int, standing: float = 0) -> float:
@@ -81,8 +82,12 @@ class Line:
         title, text = _Field(entry.title, 3), _Field(entry.text, 20)
         evidence, lacking = -WORDS_BAR, 0.0
         for word in self._words:
-            if share := FROM_TITLE * title.share(word) + FROM_TEXT * text.share(word):
-                evidence += math.log(1 - FROM_TITLE - FROM_TEXT + share / self._chance(word))
+            # Most aren't there at all, which a glance tells: a stem's last letter may differ.
+            glance = word.term[:-1] if word.term.isascii() else word.term
+            if (glance in text.folded or glance in title.folded) and (
+                share := FROM_TITLE * title.share(word) + FROM_TEXT * text.share(word)
+            ):
+                evidence += math.log(1 - FROM_TITLE - FROM_TEXT + share / self._chance_of(word))
             else:
                 lacking += 1 if word.surprise > EVERYDAY else 0.5
         # A long line may well be about several things.
@@ -159,13 +164,13 @@ class _Field:
     """`padding` is words added to its length, so that a very short one doesn't claim too much."""
 
     def __init__(self, text: str, padding: int) -> None:
-        self._text = fold(text)
+        self.folded = fold(text)
         self._length = len(text.encode()) / 5 + padding
         self._stems: set[str] | None = None
 
     def share(self, word: Word) -> float:
         if not word.is_spaced:
-            return math.sqrt(min(self._text.count(word.term), 3)) / self._length
+            return math.sqrt(min(self.folded.count(word.term), 3)) / self._length
         if self._stems is None:
-            self._stems = set(words(CHINESE.sub(" ", self._text)))
+            self._stems = set(words(CHINESE.sub(" ", self.folded)))
         return (word.term in self._stems) / self._length

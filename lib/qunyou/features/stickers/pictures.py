@@ -24,8 +24,9 @@ SHORTEST_SIDE, LONGEST_SIDE, MOST_ASPECT = 96, 1500, 3
 MOST_FRAMES, MOST_PIXELS_IN_ALL = 1000, 200_000_000
 STILLS, STILL_SIDE = 3, 512
 # Out of 255. Resizing and recompressing stay under these; another caption doesn't.
-SKETCH_TOLERANCE, CELL_TOLERANCE = 16, 28
-CELLS = 24
+SKETCH_TOLERANCE = 16
+# Mode, cells a side, tolerance. Compression blurs colour far more than brightness.
+GRIDS = (("L", 32, 24), ("RGB", 8, 16))
 _SUFFIXES: dict[str, Suffix] = {"PNG": "png", "GIF": "gif", "WEBP": "webp", "BMP": "bmp"}
 
 
@@ -51,12 +52,10 @@ class Picture:
 
     def looks_like(self, other: Picture) -> bool:
         """By the worst cell, not the average: stickers often differ only in their caption."""
-        from PIL.ImageChops import difference
-
         return len(self.stills) == len(other.stills) and all(
-            max(difference(_shrunk(ours, CELLS), _shrunk(theirs, CELLS)).tobytes())
-            <= CELL_TOLERANCE
+            _worst_cell(ours, theirs, mode, cells) <= tolerance
             for ours, theirs in zip(self.stills, other.stills, strict=True)
+            for mode, cells, tolerance in GRIDS
         )
 
     def for_model(self) -> list[str]:
@@ -128,6 +127,12 @@ def _on_white(frame: Image) -> Image:
     flat.paste(layer, mask=layer)
     flat.thumbnail((STILL_SIDE, STILL_SIDE))
     return flat
+
+
+def _worst_cell(one: Image, other: Image, mode: str, cells: int) -> int:
+    from PIL.ImageChops import difference
+
+    return max(difference(*(_shrunk(each, cells).convert(mode) for each in (one, other))).tobytes())
 
 
 def _shrunk(still: Image, side: int) -> Image:

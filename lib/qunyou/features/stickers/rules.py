@@ -1,12 +1,13 @@
 """Which sticker fits, which to send, and which to let go. All pure."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from random import Random
 
 from qunyou.features.stickers.shelf import Sticker
-from qunyou.search import Scores, fold, query_words, rank, words
+from qunyou.search import Scores, fold, query_words, rarity, words
 
 CANDIDATES = 5
 NEAR_THE_BEST = 0.1
@@ -27,20 +28,21 @@ def by_meaning(cosines: Mapping[int, float], least: float) -> Scores:
 
 
 def by_words(query: str, stickers: Sequence[Sticker]) -> Scores:
-    """Scores up to 1, by place. A shared character alone is no fit, unless it is all there is."""
-    query, texts = _plain(query), [_plain(each.text) for each in stickers]
-    wanted = query_words(query)
+    """Scores up to 1, by place: how much of the query each has, the rarer words weighing more.
+
+    Not BM25, which would make favourites of the shortest descriptions.
+    """
+    wanted, said = query_words(_plain(query)), set(words(_plain(query)))
+    # A shared character is no fit, unless it stands alone or is all that there is.
     telling = {word for word, weight in wanted.items() if weight == 1 or _NEGATED.match(word)}
-    telling |= {word for word in re.split(r"\W+", query) if len(word) == 1 and word in wanted}
-
-    def fits(place: int) -> bool:
+    telling |= wanted.keys() & re.split(r"\W+", query)
+    shared = [wanted.keys() & words(_plain(each.text)) for each in stickers]
+    holders = Counter(word for each in shared for word in each)
+    scores: Scores = {}
+    for place, found in enumerate(shared):
         tags = (set(words(_plain(tag))) for tag in stickers[place].tags)
-        if any(tag and tag <= said for tag in tags):
-            return True
-        return not (telling or wanted.keys()).isdisjoint(words(texts[place]))
-
-    said = set(words(query))
-    scores = {place: score for place, score in rank(query, texts).items() if fits(place)}
+        if found and (not telling or found & telling or any(t and t <= said for t in tags)):
+            scores[place] = sum(wanted[w] * rarity(holders[w], len(stickers)) for w in sorted(found))
     top = max(scores.values(), default=0)
     return {p: score / top for p, score in scores.items() if score >= top * NEAR_THE_BEST_BY_WORDS}
 
