@@ -71,7 +71,7 @@ def measure(name: str, home: Path, queries: Sequence[Json], chatter: Sequence[st
 
 
 def padded(memes: list[Json], size: int) -> list[Json]:
-    """With made-up entries of the same vocabulary: each word follows one that it does in the set."""
+    """With made-up entries, in which each word follows one that it follows in the set."""
     rng, following = random.Random(0), dict[str, list[str]]()
     words = [word for each in memes for word in rjieba.cut(each["meaning"])]
     for word, after in zip(words, [*words[1:], words[0]], strict=True):

@@ -37,6 +37,8 @@ class IndexView:
 
     def __init__(self, db: "sqlite3.Connection") -> None:
         self.db = db
+        # What `frequency` has counted. An owner may hand it on while the index is unchanged.
+        self.frequencies: dict[str, int] = {}
 
     def __len__(self) -> int:
         return int(self.mark("entries", 0))
@@ -65,6 +67,7 @@ class IndexView:
         rows.sort()  # FTS5 starts a new segment whenever a key is less than the one before.
         self.db.executemany("INSERT INTO entries (rowid, words) VALUES (?, ?)", rows)
         self.set_mark("entries", len(self) + len(rows))
+        self.frequencies = {}
 
     def remove(self, keys: Iterable[int]) -> None:
         """Take entries out of results, while `writing`. Their bytes stay until `purge`."""
@@ -72,6 +75,7 @@ class IndexView:
         if (gone := self.db.executemany("DELETE FROM entries WHERE rowid = ?", rows).rowcount) > 0:
             self.set_mark("entries", len(self) - gone)
             self.set_mark("unpurged", True)
+            self.frequencies = {}
 
     def purge(self) -> None:
         """Leave no byte of what was removed. It rewrites the file, if anything was."""
@@ -85,8 +89,10 @@ class IndexView:
 
     def frequency(self, word: str) -> int:
         """How many entries have the word, which is one of `words(text)`."""
-        row = self.db.execute("SELECT doc FROM vocabulary WHERE term = ?", [word]).fetchone()
-        return int(row[0]) if row else 0
+        if word not in self.frequencies:
+            row = self.db.execute("SELECT doc FROM vocabulary WHERE term = ?", [word]).fetchone()
+            self.frequencies[word] = int(row[0]) if row else 0
+        return self.frequencies[word]
 
     def search(self, query: str, postings: int = MOST_POSTINGS) -> Scores:
         """BM25, on the scale of `rank`, of each entry that has one of the query's rarer words."""

@@ -14,7 +14,7 @@ from qunyou.store import Stamp, stamp
 
 LONGEST_LINE = 200
 CANDIDATES, HEADWORDS, NEAREST_WEIGHED = 30, 20, 10
-POSTINGS, DEEP_POSTINGS = 2000, 20_000
+POSTINGS = 2000
 FREQUENCIES_KEPT = 20_000
 # A hit that isn't sure in itself is left out when another is this far ahead.
 SURE, FAR_BEHIND = 4.0, 10.0
@@ -107,7 +107,7 @@ class Library:
 
 
 def _weighed(view: IndexView, text: str, chat: str, standings: Scores, *, deep: bool) -> list[Hit]:
-    by_words = _by_words(view, text, DEEP_POSTINGS if deep else POSTINGS)
+    by_words = view.search(text) if deep else _by_words(view, text)
     near = {number: standings[key] for key, number in catalogue.numbers_of(view, standings).items()}
     candidates = catalogue.by_headword(view, chat, text, HEADWORDS)
     candidates |= _best_visible(view, chat, by_words, CANDIDATES)
@@ -126,11 +126,11 @@ def _weighed(view: IndexView, text: str, chat: str, standings: Scores, *, deep: 
     return hits
 
 
-def _by_words(view: IndexView, text: str, postings: int) -> Scores:
+def _by_words(view: IndexView, text: str) -> Scores:
     """Single characters are in too many entries to read, and count only if nothing else matches."""
     weights, scores = query_words(text), Scores()
     longer = {word: weight for word, weight in weights.items() if len(word) > 1}
-    for matches in (view.matches(longer, postings) or view.matches(weights, postings)).values():
+    for matches in (view.matches(longer, POSTINGS) or view.matches(weights, POSTINGS)).values():
         for number, score in matches.items():
             scores[number] = scores.get(number, 0) + score
     return scores

@@ -26,6 +26,8 @@ CERTAIN, UNUSUAL = 30.0, 9.0
 # The shares of a line about an entry that are drawn from its title, and from its text.
 FROM_TITLE, FROM_TEXT = 0.2, 0.3
 LACKING = 2.0
+# Everyday words come in each other's company, so that several prove little more than one.
+EVERYDAY_WORTH = 0.4
 # A word's share of the library says little of language until there are about this many entries.
 FEW_ENTRIES, WORDS_AN_ENTRY = 30, 60
 
@@ -38,10 +40,12 @@ SHORTEST_PART, WIDEST_GAP = 3, 3
 
 # Nearness counts from this standing up, less for a question, at so many nats a step.
 NEAR, NEAR_IF_ASKED, NEARNESS = 3.0, 0.4, 3.0
+# With no word in common.
+NEAR_ENOUGH_ALONE = 5.0
 
 _ASKS_MEANING = re.compile(
-    r"(?:是|叫|指)的?是?个?(?:什么|啥)(?:意思|梗)?|(?:什么|啥)(?:意思|梗|叫|是)|怎么说|科普|何意"
-    r"|\bwhat(?: is| are| does)\b|\bmeaning\b"
+    r"(?:是|叫|指)的?是?个?(?:什么|啥)(?:意思|梗|东西|玩意儿?|名字)?(?:来着)?[啊呀呢哇]?(?!\w)"
+    r"|(?:什么|啥)(?:意思|梗|叫|是)|怎么说|科普|何意|\bwhat(?: is| are| does)\b|\bmeaning\b"
 )
 _ASKS = re.compile(
     r"[?吗]|怎么办?|怎样|如何|为什么|为啥|什么|啥|哪[里儿些个]?|多少|多久|几[点个天]|请问|解释一?下"
@@ -76,7 +80,9 @@ class Line:
         asked = self._asks if entry.kind != "term" or self._asks == ASKS_MEANING else 0
         evidence = max(self._by_words(entry) + self._asks, self._by_title(entry) + asked)
         nearness = NEARNESS * max(standing - NEAR + NEAR_IF_ASKED * self._asks, 0)
-        return evidence + nearness - math.log(max(rivals, 1))
+        alone = NEARNESS * (standing - NEAR_ENOUGH_ALONE + self._asks / ASKS_MEANING)
+        odds = evidence + nearness - math.log(max(rivals, 1))
+        return max(odds, alone) if alone > 0 else odds
 
     def _by_words(self, entry: Entry) -> float:
         title, text = _Field(entry.title, 3), _Field(entry.text, 20)
@@ -87,7 +93,8 @@ class Line:
             if (glance in text.folded or glance in title.folded) and (
                 share := FROM_TITLE * title.share(word) + FROM_TEXT * text.share(word)
             ):
-                evidence += math.log(1 - FROM_TITLE - FROM_TEXT + share / self._chance_of(word))
+                gain = math.log(1 - FROM_TITLE - FROM_TEXT + share / self._chance_of(word))
+                evidence += gain if word.surprise > EVERYDAY else gain * EVERYDAY_WORTH
             else:
                 lacking += 1 if word.surprise > EVERYDAY else 0.5
         # A long line may well be about several things.
@@ -116,6 +123,8 @@ class Line:
             return -math.inf
         said, unsaid = self._surprises(entry, headword, found)
         against = (HEADING_BAR if entry.kind == "passage" else TITLE_BAR) + UNSAID * unsaid
+        if _as_phrase(said) <= EVERYDAY and self._asks != ASKS_MEANING:
+            return -math.inf
         if not exact:
             against += ALTERED + BREAK * breaks + LEFT_OUT * (1 - len(found) / len(headword))
         return _as_phrase(said) - against

@@ -9,7 +9,7 @@ from random import Random
 from qunyou.features.stickers.shelf import Sticker
 from qunyou.search import Scores, fold, query_words, rarity, words
 
-CANDIDATES = 5
+CANDIDATES, JITTER = 5, 0.2
 NEAR_THE_BEST = 0.1
 NEAR_THE_BEST_BY_WORDS = 0.5
 UNUSED_WEIGHT, LEAST_USE_WEIGHT = 1.5, 0.05
@@ -42,7 +42,9 @@ def by_words(query: str, stickers: Sequence[Sticker]) -> Scores:
     for place, found in enumerate(shared):
         tags = (set(words(_plain(tag))) for tag in stickers[place].tags)
         if found and (not telling or found & telling or any(t and t <= said for t in tags)):
-            scores[place] = sum(wanted[w] * rarity(holders[w], len(stickers)) for w in sorted(found))
+            scores[place] = sum(
+                wanted[w] * rarity(holders[w], len(stickers)) for w in sorted(found)
+            )
     top = max(scores.values(), default=0)
     return {p: score / top for p, score in scores.items() if score >= top * NEAR_THE_BEST_BY_WORDS}
 
@@ -62,7 +64,7 @@ def draw(
     stickers: Sequence[Sticker], scores: Mapping[int, float], now: datetime, rng: Random
 ) -> Sticker | None:
     """One of the best few. Chance orders near-equals, or the same five would win for ever."""
-    places = sorted(scores, key=lambda place: scores[place] + rng.uniform(0, NEAR_THE_BEST))
+    places = sorted(scores, key=lambda place: scores[place] + rng.uniform(0, JITTER))
     if not (places := places[-CANDIDATES:]):
         return None
     weights = [weight(stickers[place], max(scores[place], 0.01), now) for place in places]

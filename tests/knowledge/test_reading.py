@@ -1,0 +1,258 @@
+"""Files as people and their programs save them."""
+
+import io
+import json
+import zipfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from qunyou.errors import QunyouError
+from qunyou.features.knowledge.entries import LONGEST_TEXT
+from qunyou.features.knowledge.reading import FORMATS, documents, read
+
+TWO = [("鸽了", "约好了,却没来"), ("yyds", "永远的神")]
+OBJECTS = [{"term": term, "meaning": meaning} for term, meaning in TWO]
+
+
+def pairs(kind, data, encoding=""):
+    reading = read("f", data if isinstance(data, bytes) else data.encode(), kind, encoding)
+    assert reading.skipped == []
+    return [(each.title, each.text) for each in reading.drafts]
+
+
+def workbook(*sheets):
+    from openpyxl import Workbook
+
+    book = Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("txt", "鸽了：约好了,却没来\nyyds：永远的神"),
+        ("txt", "\n  鸽了 : 约好了,却没来 \n\n\u3000\nyyds\t永远的神\n"),
+        ("txt", "1. 鸽了：约好了,却没来\n- yyds:永远的神"),
+        ("txt", "问：鸽了\n答：约好了,却没来\n\nQ: yyds A: 永远的神"),
+        ("json", json.dumps(OBJECTS, indent=1)),
+        ("json", '["鸽了：约好了,却没来", {"text": "yyds：永远的神"},]'),
+        ("json", json.dumps({"version": 1, "entries": OBJECTS})),
+        ("json", "\n".join(map(json.dumps, OBJECTS))),
+        ("jsonl", '{"Question": "鸽了", "ANSWER": "约好了,却没来"}\n\n"yyds：永远的神"\n'),
+        ("", json.dumps(OBJECTS)),
+        ("", "\n".join(map(json.dumps, OBJECTS))),
+        ("", "鸽了：约好了,却没来\nyyds：永远的神"),
+        ("csv", 'term,meaning\n鸽了,"约好了,却没来"\nyyds,永远的神'),
+        ("csv", "term,meaning\n鸽了,约好了,却没来\nyyds, 永远的神"),
+        ("csv", '鸽了,"约好了,却没来"\nyyds,永远的神'),
+        ("csv", "鸽了;约好了,却没来\nyyds;永远的神"),
+        ("csv", "sep=;\n Term ;MEANING\n鸽了;约好了,却没来\n;\n\nyyds;永远的神\n;"),
+        ("csv", "本群黑话, 三月;;\n;;\n序号;释义;词条\n1;约好了,却没来;鸽了\n2;永远的神;yyds"),
+        ("csv", "说明\n\n鸽了;约好了,却没来\nyyds;永远的神"),
+        ("csv", "黑话，意思\n鸽了，约好了,却没来\nyyds，永远的神"),
+        ("tsv", "问题（必填）\t答案\n鸽了\t约好了,却没来\n问题（必填）\t答案\nyyds\t永远的神"),
+    ],
+)
+def test_each_way_of_saving_gives_the_same_entries(kind, text, saved):
+    assert pairs(kind, saved(text)) == TWO
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        [[("term", "meaning"), *TWO]],
+        [TWO],
+        [[["本群黑话"], [], [None, "词条", "释义"], [None, *TWO[0]], [], [None, *TWO[1]]]],
+        [[("问题", "答案"), TWO[0]], [TWO[1]]],
+    ],
+)
+def test_each_workbook_gives_the_same_entries(sheets):
+    assert pairs("xlsx", workbook(*sheets)) == TWO
+
+
+def test_numbers_are_read_as_they_are_shown():
+    assert pairs("xlsx", workbook([(996, "加班"), ("圆周率", 3.14)])) == [
+        ("996", "加班"),
+        ("圆周率", "3.14"),
+    ]
+    assert pairs("json", '[{"term": 996, "meaning": "加班"}]') == [("996", "加班")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["每天 12:30 开饭", "官网 https://example.org", "开会了。注意：别迟到", "[公告] 明天停水"],
+)
+def test_not_every_colon_marks_a_headword(line):
+    assert pairs("", line) == [("", line)]
+
+
+def test_a_chime_object():
+    meme = {
+        "meme": "鸽了",
+        "meaning": "没来",
+        "origin": None,
+        "examples": ["他鸽了"],
+        "type_cn": "俗语",
+    }
+    both = json.dumps([meme, meme | {"origin": "放鸽子"}])
+    assert pairs("json", both) == [
+        ("鸽了", "没来\n类型：俗语"),
+        ("鸽了", "没来\n出处：放鸽子\n类型：俗语"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "line", "cause"),
+    [
+        ("txt", "好的：一条\n鸽了：", 2, "has no meaning"),
+        ("txt", "问：几点开\n好的：一条", 1, "has no answer"),
+        ("txt", "好的：一条\n\n坏\ufffd的：乱码", 3, "garbled"),
+        ("jsonl", '"好的：一条"\n{"text": "断', 2, "not JSON"),
+        pytest.param("jsonl", '"好的：一条"\n' + "[" * 100_000, 2, "too deep", id="deep"),
+        ("jsonl", '"好的：一条"\n"\\ud83d"', 2, "garbled"),
+        ("json", '[\n"好的：一条",\n{"foo": 1}]', 3, "has no text"),
+        ("json", '[\n"好的：一条",\nnull]', 3, "neither"),
+        ("json", '["好的：一条", {"text": "x", "chat": "20001"}]', 1, "is not a chat"),
+        ("csv", 'term,meaning\n好的,一条\n鸽了,""', 3, "has no meaning"),
+        ("csv", "meaning,term\n一条,好的\n约好了,却没来,鸽了", 3, "too many cells"),
+    ],
+)
+def test_a_bad_entry_is_skipped_with_its_line_and_cause(kind, text, line, cause):
+    reading = read("f", text.encode(), kind)
+    assert [each.title for each in reading.drafts] == ["好的"]
+    assert [(each.line, cause in each.cause) for each in reading.skipped] == [(line, True)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "data", "message"),
+    [
+        (
+            "txt",
+            "ok\n鸽了：没来".encode("gb18030"),
+            "f: line 2: it is not UTF-8.*--encoding: gb18030",
+        ),
+        ("csv", "鸽了,没来".encode("utf-16"), "not UTF-8.*utf-16"),
+        ("txt", "yyds: yes".encode("utf-16-le"), "not UTF-8"),
+        ("json", b'[\n"a",\n"b', "f: line 3: it is not JSON"),
+        ("json", b'["a"', "not JSON"),
+        pytest.param("json", b"[" * 100_000, "nests too deeply", id="deep"),
+        ("csv", b'a,b\nc,"d\ne,f\n', "f: line 2: a cell's quotes"),
+        ("csv", b"1,x,y\n2,z,w", "3 columns.*Add a header"),
+        ("xlsx", b"not a workbook", "is no .xlsx file"),
+        ("docx", b"PK\x03\x04cut", "is no .docx file"),
+        ("pdf", b"%PDF-1.7 cut", "is no .pdf file"),
+    ],
+)
+def test_a_file_that_cannot_be_trusted_is_refused_whole(kind, data, message):
+    with pytest.raises(QunyouError, match=message):
+        read("f", data, kind)
+
+
+def test_an_encoding_is_obeyed_unless_it_would_garble():
+    assert pairs("txt", "鸽了：没来".encode("gb18030"), "GBK") == [("鸽了", "没来")]
+    with pytest.raises(QunyouError, match="it is UTF-8"):
+        pairs("txt", "鸽了：没来啊", "gb18030")
+    with pytest.raises(QunyouError, match="is no encoding"):
+        pairs("txt", "鸽了", "ansi-ish")
+
+
+def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(monkeypatch):
+    monkeypatch.setattr(documents, "MOST_UNPACKED_BYTES", 10**6)
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/workbook.xml", bytes(10**6 + 1))
+    with pytest.raises(QunyouError, match="unpacks to over"):
+        pairs("xlsx", data.getvalue())
+
+
+MANUAL = [
+    ("手册", "先读这里。"),
+    ("手册 › 安装", "接上水管。\n打开阀门。"),
+    ("手册 › 保修", "保修一年。"),
+]
+
+
+def test_markdown_and_html_give_passages_under_their_headings():
+    markdown = (
+        "---\ntitle: x\n---\n手册\n===\n先读这里。\n## 安装\n接上水管。![图](a.png)\n\n"
+        "打开阀门。\n##保修\n保修一年。"
+    )
+    page = (
+        "<title>站</title><nav><a>首页</a></nav><script>x='<h1>'</script><h1>手册</h1>先读这里。"
+        "<h2><b>安</b>装</h2><p>接上水管。<p>打开阀门&#12290;<h2>保修</h2><![if x]><li>保修一年。"
+    )
+    assert pairs("md", markdown) == pairs("html", page) == MANUAL
+    assert pairs("md", "# 甲\n```sh\n# 注释\n```") == [("甲", "```sh\n# 注释\n```")]
+
+
+def test_a_word_file():
+    from docx import Document
+
+    document = Document()
+    for level, (title, text) in zip((1, 2, 2), MANUAL, strict=True):
+        document.add_heading(title[-2:], level)
+        for line in text.split("\n"):
+            document.add_paragraph(line)
+    document.add_heading("价格", 1)
+    for cell, text in zip(document.add_table(1, 2).rows[0].cells, ("滤芯", "99 元"), strict=True):
+        cell.text = text
+    document.save(data := io.BytesIO())
+    assert pairs("docx", data.getvalue()) == [*MANUAL, ("价格", "滤芯 | 99 元")]
+
+
+def test_a_pdf_is_cut_at_its_bookmarks_and_a_scanned_page_is_named():
+    import typst
+
+    source = b"""#set page(width: 5cm)
+= Manual
+== Setup
+Connect the white pipe to the inlet valve.
+== Warranty
+One year.
+#pagebreak()#rect()"""
+    reading = read("f", typst.compile(source, ignore_system_fonts=True), "pdf")
+    assert [(each.title, each.text) for each in reading.drafts] == [
+        ("Manual › Setup", "Connect the white pipe to the inlet valve."),
+        ("Manual › Warranty", "One year."),
+    ]
+    assert [(each.line, "OCR" in each.cause) for each in reading.skipped] == [(2, True)]
+
+
+def test_a_long_text_is_cut_with_nothing_lost():
+    text = "这是很长的一句话，说的是同一件事。" * 200 + "https://example.org/" + "x" * 2000
+    pieces = pairs("txt", f"长文：{text}")
+    assert {title for title, _ in pieces} == {"长文"}
+    assert "".join(piece for _, piece in pieces) == text
+    assert max(len(piece) for _, piece in pieces) <= LONGEST_TEXT
+
+
+PIECES = [
+    *'\n\r\t ,;:："[]{}#-=`<>\\词a1',
+    "term",
+    "text",
+    '"text"',
+    "<h1>",
+    "</p>",
+    "<![",
+    "问",
+    "答",
+    "null",
+]
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(st.sampled_from(["", *FORMATS[:7]]), st.lists(st.sampled_from(PIECES), max_size=25))
+def test_any_text_gives_entries_or_a_message(kind, pieces):
+    try:
+        drafts = read("f", "".join(pieces).encode(), kind).drafts
+    except QunyouError as error:
+        assert str(error).startswith("f:")
+    else:
+        assert all(each.text.strip() and each.line > 0 for each in drafts)
