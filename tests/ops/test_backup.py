@@ -95,6 +95,14 @@ def test_secrets_stay_out_unless_asked_for(stopped_bot, qunyou, tmp_path):
     assert all(each in everything_in(tmp_path / "whole") for each in secrets)
 
 
+def test_a_reference_to_a_variable_is_no_secret(stopped_bot, qunyou):
+    headers = {"Authorization": "Bearer ${MY_TOKEN}", "X-Pass": "typed-right-in"}
+    server = {"url": "http://127.0.0.1:1/mcp", "enabled": False, "headers": headers}
+    stopped_bot.configure(mcp={"servers": {"mine": server}})
+    text = contents(back_up(qunyou))["config.yaml"]
+    assert (b"Bearer ${MY_TOKEN}" in text, b"typed-right-in" in text) == (True, False)
+
+
 def test_state_is_backed_up_even_with_broken_settings(stopped_bot, qunyou):
     stopped_bot.write("state/reminders.json", "{}")
     stopped_bot.write("config.yaml", "onebot: {token: secret-one")
@@ -129,12 +137,15 @@ def test_a_restore_undoes_no_forgetting_sending_or_spending(bot, group, qunyou):
     bot.core.chat(group.id).say("到点了", key="due-later")
     group.member("阿黄").asks("在吗")
     assert group.new_messages() == ["等着发的", "到点了", "好的"]
+    group.member("阿黄").says("#别记录我")
+    group.new_messages()
     forget_person(bot.core, "10002")
     bot.stop()
 
     assert qunyou("restore", file, "--yes").code == 0
     assert "我的秘密".encode() not in everything_in(bot.home / "state")
     assert "公开的话" in [message.text for message in bot.archived()]
+    assert b"10003" in (bot.home / "state" / "unrecorded.json").read_bytes()
     assert qunyou("usage", "--json").json["total_tokens"] == 110
     bot.start()
     bot.core.chat(group.id).say("到点了", key="due-later")

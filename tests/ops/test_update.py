@@ -121,6 +121,8 @@ def test_only_an_owner_with_an_at_updates(repos, bot, group):
     bot.write("config.yaml", "ownres: 1")
     group.owner.asks("#强制更新")
     assert "设置文件里有错" in group.new_messages()[0]
+    group.owner.asks("#重启")
+    assert "设置文件里有错" in group.new_messages()[0]
     assert restarts == []
 
 

@@ -1,8 +1,9 @@
 """The owner's commands: where the bot serves, whom it drops, and restarting."""
 
+from qunyou.errors import SettingsError
 from qunyou.features.control import plugin
 from qunyou.plugin import Bot, ChatId, Refusal, Role, Turn, UserId
-from qunyou.settings import Config
+from qunyou.settings import Config, load_config
 from qunyou.settings.writing import Changes
 
 
@@ -101,5 +102,9 @@ def restart(turn: Turn) -> None:
     """重启我，并重新加载插件"""
     if (request_restart := turn.chat.bot.request_restart) is None:
         raise Refusal("这里不能重启，请退出后再运行。")
+    try:
+        load_config(turn.chat.bot.home, turn.chat.bot.plugins.catalog)
+    except SettingsError:
+        raise Refusal("设置文件里有错，这样重启会起不来。先改对再重启。") from None
     turn.say("好，马上回来。")
     request_restart()

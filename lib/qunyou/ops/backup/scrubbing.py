@@ -7,6 +7,8 @@ from typing import Any
 from qunyou.masking import MASK, add_secrets, mask_secrets
 
 _SECRET_KEY = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|authorization)$", re.I)
+# It only names a variable of `.env`.
+_REFERENCE = re.compile(r"(Bearer )?\$\{\w+\}")
 
 
 def without_secrets(text: str) -> tuple[str, list[list[str]]]:
@@ -19,7 +21,7 @@ def without_secrets(text: str) -> tuple[str, list[list[str]]]:
     if (contents := editor.load(text)) is not None and _scrub(contents, [], removed):
         editor.dump(contents, output)
         text = output.getvalue()
-    return mask_secrets(text), removed  # What is left of them is in comments.
+    return re.sub("#.*", lambda comment: mask_secrets(comment[0]), text), removed
 
 
 def _scrub(table: Any, path: list[str], removed: list[list[str]]) -> bool:
@@ -29,7 +31,7 @@ def _scrub(table: Any, path: list[str], removed: list[list[str]]) -> bool:
         if isinstance(value, dict | list):
             changed |= _scrub(value, [*path, str(key)], removed)
             continue
-        if value in (None, "") or isinstance(value, bool):
+        if value in (None, "") or isinstance(value, bool) or _REFERENCE.fullmatch(str(value)):
             continue
         named_so = bool(_SECRET_KEY.search(str(key)))
         add_secrets([str(value)] if named_so else [])
