@@ -4,6 +4,7 @@ import os
 from types import SimpleNamespace
 
 import pytest
+from websockets.sync.client import ClientConnection
 
 from qunyou import extras
 from qunyou.ops import probes
@@ -165,6 +166,16 @@ def test_the_protocol_end_with_no_listener(stopped_bot, doctor, qq, monkeypatch)
     monkeypatch.setattr(probes.try_onebot, "__defaults__", (0.01,))
     stopped_bot.configure(onebot={"url": "", "listen": f"127.0.0.1:{free_port()}"})
     assert "-> Add a WebSocket client" in doctor("OneBot")
+
+
+def test_a_wrong_token_on_a_socket_that_has_closed_already(doctor, qq, monkeypatch):
+    def late(connection):
+        connection.recv_events_thread.join(30)
+        return connection.socket.getpeername()
+
+    monkeypatch.setattr(ClientConnection, "remote_address", property(late))
+    qq.wire.token = "another-token"
+    assert "refused our token" in doctor("OneBot")
 
 
 def test_the_protocol_end_as_the_listener_finds_it(bot, doctor):

@@ -75,7 +75,9 @@ class _Socket:
         """Read a connection until it ends. Only parses, matches answers and hands events on."""
         why = ""
         if takes_calls:
-            self._api, self.peer_host = connection, connection.remote_address[0]
+            self._api = connection
+            with contextlib.suppress(OSError):  # Closed already; what it said is still to be read.
+                self.peer_host = connection.remote_address[0]
             self._receiver.linked()
         try:
             with contextlib.suppress(ConnectionClosed):
