@@ -103,7 +103,9 @@ def test_the_line_runs_from_an_awkward_path_and_bounds_its_log(tmp_path):
     assert log.stat().st_size < 1000 < log.with_name("tick.old.log").stat().st_size
 
 
-def test_the_verbs(table, home, capsys):
+def test_the_verbs(table, home, capsys, monkeypatch):
+    monkeypatch.setattr("qunyou.cli.running.log_to_stderr", lambda *_, **__: None)
+
     def printed(*words):
         assert main(["cron", *words, "--home", str(home.root)]) == 0
         return capsys.readouterr().out

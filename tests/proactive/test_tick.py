@@ -348,6 +348,7 @@ def test_the_context_sources(companion, bot, group, model, source, seen):
 
 def test_a_decision_is_logged_when_its_reason_changes(companion, bot, clock):
     for _ in range(3):
+        companion.says("聊着呢")
         bot.run_job()
         clock.advance(minutes=1)
     companion.when_due()
@@ -442,6 +443,7 @@ def test_forgetting_leaves_nothing_of_theirs_in_the_state(due, bot, model):
     model.says("还记得你的秘密", model="chat")
     due.tick()
     bot.core.chat(due.id).nudge("问问那个秘密")
+    forget_person(bot.core, "operator")
     forget_person(bot.core, "10001")
     stored = (path for path in (bot.home / "state").rglob("*") if path.is_file())
     assert [path for path in stored if "秘密".encode() in path.read_bytes()] == []

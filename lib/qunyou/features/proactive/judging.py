@@ -155,18 +155,18 @@ def heed(
     state: State, cycle: Cycle, rules: Rules, scene: Scene, verdict: Verdict, thought: Thought
 ) -> str:
     """Why the thought stops the opener, with a new wait drawn; empty if it goes on."""
-    now, objection = scene.now, _objection(state, rules, scene, verdict, thought)
+    now, against = scene.now, objection(state, rules, scene, verdict, thought)
     by_weibull = rules.timing == "weibull" and not verdict.check_in
-    if not objection or (by_weibull and not timing.may_defer(cycle, now)):
+    if not against or (by_weibull and not timing.may_defer(cycle, now)):
         return ""
     if by_weibull and thought.silent:
         timing.defer(state, cycle, rules, now)
     else:
         timing.put_off(state, cycle, rules, now)
-    return objection
+    return against
 
 
-def _objection(state: State, rules: Rules, scene: Scene, verdict: Verdict, thought: Thought) -> str:
+def objection(state: State, rules: Rules, scene: Scene, verdict: Verdict, thought: Thought) -> str:
     if thought.silent:
         return reasons.THOUGHT_SILENT()
     if verdict.check_in:  # After ten days no topic has life in it.

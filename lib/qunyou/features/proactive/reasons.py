@@ -45,6 +45,13 @@ BUDGET = declare(
 )
 UNDER_WAY = declare("an opener is on its way", "上一句还在发")
 COOLING = declare("cooling down, until {end}", "还没到时候，{end} 以后再说")
+# As the log has it: in a busy chat, the end of the wait moves with every line.
+WAITING = declare(
+    "cooling down",
+    "离上一条消息还不够久",
+    "`qunyou tick --dry-run` shows until when.",
+    "用 qunyou tick --dry-run 看要等到几点",
+)
 RETRYING = declare(
     "cooling down after a failure, until {end}",
     "上次没发成，{end} 以后再试",

@@ -8,7 +8,15 @@ from qunyou.errors import QunyouError
 from qunyou.features.proactive import reasons, timing
 from qunyou.features.proactive.context import recent_talk
 from qunyou.features.proactive.hearing import state_file
-from qunyou.features.proactive.judging import Scene, Thought, Verdict, heed, judge, repeats
+from qunyou.features.proactive.judging import (
+    Scene,
+    Thought,
+    Verdict,
+    heed,
+    judge,
+    objection,
+    repeats,
+)
 from qunyou.features.proactive.opener import as_outgoing, declines, write_opener
 from qunyou.features.proactive.outlook import advance
 from qunyou.features.proactive.rules import Rules
@@ -99,9 +107,10 @@ class Speaker:
             self._thought = think(chat, state, rules, scene, talk)
         if self._thought and (stopped := self._heed(state, attempt, verdict, self._thought)):
             return stopped
-        # Where it speaks in spite of the thought, that thought's topic is no use.
-        usable = None if self._thought and self._thought.silent else self._thought
-        text = write_opener(chat, rules, scene.now, verdict, usable, talk)
+        thought = self._thought
+        if thought and objection(state, rules, scene, verdict, thought):
+            thought = None  # It speaks in spite of the thought, whose topic is then no use.
+        text = write_opener(chat, rules, scene.now, verdict, thought, talk)
         flaw = reasons.DECLINED() if declines(text, check_in=verdict.check_in) else ""
         flaw = flaw or (reasons.REPEATS() if repeats(text, state) else "")
         at_once = bool(scene.force and verdict.nudge and verdict.nudge.at_once)
@@ -138,17 +147,21 @@ class Speaker:
     def _logged(self, state: State, outcome: Outcome) -> Outcome:
         """A tick that asked no model is logged only when its reason is new."""
         chat, bot = self._chat, self._chat.bot
-        if outcome.action != "skip" or outcome.reason != state.last_reason:
+        if outcome.action != "skip" or _gist(outcome.reason) != _gist(state.last_reason):
             action = "speak" if outcome.action in ("sent", "unknown", "queued") else "quiet"
             thought = self._thought
             details = {"thought": thought.reason, "topic": thought.topic} if thought else {}
-            chat.decided("tick", action, [outcome.reason], None, standing=False, **details)
-            state.last_reason = outcome.reason
+            chat.decided("tick", action, [_gist(outcome.reason)], None, standing=False, **details)
+        state.last_reason = outcome.reason
         if outcome.action == "failed" and state.failures >= FAILURES_BEFORE_ALERT:
             bot.alerts.open(f"{OPENER}{chat}", f"{chat} 的主动消息一直发不出去：{outcome.reason}")
         elif outcome.action == "sent":
             bot.alerts.close(f"{OPENER}{chat}", f"{chat} 的主动消息恢复正常了。")
         return outcome
+
+
+def _gist(reason: str) -> str:
+    return reasons.WAITING() if reason.startswith(reasons.COOLING(end="")) else reason
 
 
 def _outcome_of(item: Item, verdict: Verdict) -> Outcome:

@@ -8,7 +8,7 @@ from qunyou.features.proactive.outlook import is_switched_on
 from qunyou.features.proactive.rules import Rules
 from qunyou.networks import Refused
 from qunyou.networks.hermes.program import HermesProgram
-from qunyou.plugin import Bot, Chat, Erasure, Finding
+from qunyou.plugin import Bot, Chat, ChatId, Erasure, Finding
 
 
 @plugin.check
@@ -48,8 +48,7 @@ def _problems(chat: Chat, files: dict[Path, Chat]) -> Iterator[Finding]:
 @plugin.forget
 def forget_what_was_raised(bot: Bot, erasure: Erasure) -> None:
     """Openers, topics and nudges may quote the person. What keeps it from nagging stays."""
-    for name in {*erasure.seqs, f"private:{erasure.user}"}:
-        chat = bot.chat(name)
+    for chat in map(bot.chat, {*map(ChatId.parse, erasure.seqs), ChatId("private", erasure.user)}):
         file = state_file(chat, Rules.of(chat.settings, chat.id))
         if not (erasure.reaches(chat.id) and file.path.exists()):
             continue
