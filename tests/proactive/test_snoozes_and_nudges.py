@@ -152,6 +152,18 @@ def test_a_follow_up_that_was_put_off_is_not_asked_about_on_every_tick(provided,
     assert provided.when_due()["reason"] == "a follow-up is due"
 
 
+def test_a_promise_in_the_real_memory_is_followed_up_once(companion, bot, clock):
+    promise = "- 下午面试 （跟进：2026-03-03 14:10）"
+    bot.write("state/chats/private-10001/memory.md", f"# 对话记忆\n\n## 约定与承诺\n{promise}\n")
+    companion.set(max_per_day=0, backoff_hours=0)
+    assert [bot.run_job()[0]["action"] for _ in range(3)] == ["skip"] * 3
+    clock.advance(minutes=10)
+    assert bot.run_job()[0]["reason"] == "a follow-up is due"
+    assert "下午面试" in companion.asked("chat")[0].text
+    companion.says("#记忆")
+    assert companion.when_due()["reason"] == "the wait is over, and the score is enough"
+
+
 def test_an_opener_may_be_spoken_and_falls_back_to_text(provided, model):
     provided.set(voice=True)
     model.says("晚上好呀", "这句说不出")

@@ -30,11 +30,11 @@ def snooze_command(turn: Turn, length: timedelta = A_DAY) -> str:
     return f"好，{spoken_duration(length)}内不主动找你。"
 
 
-@plugin.command("来找我", "unsnooze", example=("#来找我", "好，想起什么就来找你。"))
+@plugin.command("来找我", "unsnooze", example=("#来找我", "好，免打扰取消了。"))
 def unsnooze_command(turn: Turn) -> str:
     """结束 #别找我"""
     _snooze_for(turn, timedelta())
-    return "好，想起什么就来找你。"
+    return "好，免打扰取消了。"
 
 
 def _speaks_first(chat: Chat) -> str | None:

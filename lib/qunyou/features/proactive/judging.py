@@ -144,7 +144,7 @@ def _cap(state: State, rules: Rules, now: float, pressing: bool) -> str:
 def _too_soon(state: State, rules: Rules, now: float, pressing: bool) -> str:
     until, active = state.next_allowed_time or 0, rules.settings.active_seconds
     if now < until and not pressing:
-        reason = reasons.RETRYING if state.failures else reasons.COOLING
+        reason = reasons.RETRYING if state.cycle and state.cycle.failed else reasons.COOLING
         return reason(end=rules.clock_time(until, now))
     if active and state.last_user_message_time and now - state.last_user_message_time < active:
         return reasons.ACTIVE(seconds=active)

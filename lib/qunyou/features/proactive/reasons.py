@@ -22,7 +22,10 @@ QUIET_HOURS = declare(
     "可以改 proactive.quiet_hours",
 )
 SNOOZED = declare(
-    "snoozed, until {end}", "说好了 {end} 之前不来找", "#来找我 ends that.", "发 #来找我 就好"
+    "snoozed, until {end}",
+    "说好了 {end} 之前不来找",
+    "#来找我 ends that, as does `qunyou snooze CHAT off`.",
+    "发 #来找我 就好",
 )
 UNANSWERED = declare(
     "max_unanswered reached: {count} unanswered",

@@ -26,6 +26,8 @@ class Cycle(Record):
     drawn_under: str = ""
     # Times running that it has put off speaking.
     put_off: int = 0
+    # Whether the wait is a back-off.
+    failed: bool = False
     # `weibull`: the latest that the first draw could have been, and whether it has deferred.
     deadline: Time = 0
     deferred: bool = False

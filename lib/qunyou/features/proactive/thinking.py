@@ -16,7 +16,7 @@ from qunyou.prompts import quote, render, spoken_time
 from qunyou.turn.history import transcript
 
 PATIENCE_SECONDS = 30
-MOST_TOKENS = 500
+MOST_TOKENS = 1000
 LONGEST_FIELD = 200
 
 

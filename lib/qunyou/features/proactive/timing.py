@@ -109,7 +109,7 @@ def back_off(state: State, cycle: Cycle, rules: Rules, now: float) -> None:
     state.failures += 1
     retry = now + min(FIRST_RETRY * _doubled(state.failures), LONGEST_RETRY)
     retry = _placed(state, rules, retry, _chance(state, now))
-    cycle.drawn_under = rules.digest
+    cycle.drawn_under, cycle.failed = rules.digest, True
     # A forced opener may fail long before the wait is over.
     _store(state, cycle, max(retry, cycle.until))
 
@@ -122,7 +122,7 @@ def check_in_time(state: State) -> float:
 def _draw(state: State, cycle: Cycle, rules: Rules) -> None:
     rng = _chance(state, cycle.waits_from, cycle.put_off, rules.settings.wait_digest)
     wait = _grown(draw_wait(state, rules, cycle.waits_from, rng), _doubled(cycle.put_off))
-    cycle.drawn_under = rules.digest
+    cycle.drawn_under, cycle.failed = rules.digest, False
     _store(state, cycle, _placed(state, rules, cycle.waits_from + wait, rng))
 
 
