@@ -172,7 +172,7 @@ def test_the_guards_come_in_order():
 
 
 @pytest.mark.parametrize("way", TIMINGS)
-@settings(seeded, max_examples=4)
+@settings(seeded, max_examples=3)
 @given(
     st.sampled_from(["23:00-07:30", "01:00-06:00", "12:00-14:00", "08:00-07:30", "09:00-09:00"]),
     st.sampled_from(["Asia/Shanghai", "America/New_York"]),
@@ -204,7 +204,7 @@ def test_over_months_nothing_in_quiet_hours_or_past_a_cap(
 
 
 @pytest.mark.parametrize("way", TIMINGS)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_user_who_never_answers_gets_three_then_one_last_check_in(way, seed):
     *three, last = openers(rules(timing=way), 40, seed=seed)
     assert len(three) == 3

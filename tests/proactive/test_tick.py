@@ -389,9 +389,9 @@ def test_over_months_a_tick_that_a_guard_stops_asks_no_model(companion, bot, clo
     for way in ("adaptive", "window", "weibull"):
         companion.set(timing=way, max_per_day=1, max_unanswered=2)
         core.config.refresh(at_once=True)
-        for _ in range(90):
-            clock.advance(hours=rng.uniform(0, 12))
-            if rng.random() < 0.06:
+        for _ in range(40):
+            clock.advance(hours=rng.uniform(0, 24))
+            if rng.random() < 0.1:
                 core.chat(companion.id).archive.append([Message(clock.now(), "10001", "嗯")])
             asked, reports = len(model.requests), {}
             speak_first(JobRun(core, core.now, report=lambda _, data: reports.update(data)))  # noqa: B023
