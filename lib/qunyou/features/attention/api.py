@@ -1,6 +1,6 @@
 """Explaining the bot's choices, and trying other settings on a log."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
@@ -10,7 +10,7 @@ from qunyou.errors import UsageError
 from qunyou.features.attention import why
 from qunyou.features.attention.replay.page import as_html
 from qunyou.features.attention.replay.report import Report
-from qunyou.features.attention.replay.running import Trial, run_trial, settings_for
+from qunyou.features.attention.replay.running import Trial, replay, settings_for
 from qunyou.features.attention.replay.script import MOST_LINES
 from qunyou.features.attention.settings import TriggerSettings
 from qunyou.plugin import Bot, Chat, ChatId, Message
@@ -104,17 +104,6 @@ def archived_days(bot: Bot, chat: ChatId, days: int = USUAL_DAYS) -> Iterator[Me
             break
         found.append(message)
     return reversed(found)
-
-
-def replay(
-    bot: Bot,
-    log: Iterable[Message],
-    source: str,
-    trial: Trial,
-    advance: Callable[[float], None] = lambda lines: None,
-) -> Report:
-    """Run a log through the rules. It uses the messages up: read them afresh for another trial."""
-    return run_trial(bot, log, source, trial, advance)
 
 
 def _explained(chat: Chat, decision: Decision) -> Explained:

@@ -68,13 +68,14 @@ def settings_for(bot: Bot, trial: Trial) -> Settings:
         ) from None
 
 
-def run_trial(
+def replay(
     bot: Bot,
     log: Iterable[Message],
     source: str,
     trial: Trial,
     advance: Callable[[float], None] = lambda lines: None,
 ) -> Report:
+    """Run a log through the rules. It uses the messages up: read them afresh for another trial."""
     settings, chat = settings_for(bot, trial), bot.chat(trial.chat or ANY_GROUP)
     script = read_script(log, settings.name, chat.self_id, trial.as_user)
     rules = Rules.of(settings, script.name)
@@ -86,7 +87,7 @@ def run_trial(
         script,
         rules,
         gate=_RealGate(bot, rules, trial.chat) if rate is None else assumed_gate(rate, trial.seed),
-        commands=bot.plugins.commands,
+        plugins=bot.plugins,
         in_group=chat.id.is_group,
         seed=trial.seed,
     ).run(advance)

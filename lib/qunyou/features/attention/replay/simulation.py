@@ -33,7 +33,8 @@ from qunyou.features.attention.replay.script import Script, typed_words
 from qunyou.features.attention.rules import step
 from qunyou.features.attention.state import Rules, State
 from qunyou.messages import Message
-from qunyou.plugin.commands import PREFIXES, CommandTable
+from qunyou.plugin.commands import PREFIXES
+from qunyou.plugin.registry import Plugins
 
 # Given the call, the talk so far and the time.
 Gate = Callable[[AskGate, Sequence[Message], float], Verdict]
@@ -103,12 +104,12 @@ class Simulation:
         rules: Rules,
         *,
         gate: Gate,
-        commands: CommandTable,
+        plugins: Plugins,
         in_group: bool = True,
         seed: int = 0,
     ) -> None:
         self._script, self._rules, self._gate = script, rules, gate
-        self._commands, self._in_group = commands, in_group
+        self._plugins, self._in_group = plugins, in_group
         self._rng, self._state, self._now = random.Random(seed), State(), 0.0
         self._alarms: list[tuple[float, int, Alarm]] = []
         self._order, self._seqs = itertools.count(), itertools.count(1)
@@ -152,7 +153,9 @@ class Simulation:
             return
         words = typed_words(message, self._script.name)
         row.addressed = bool(self._mark_addressed(message, words))
-        if message.kind == "command" or (words[:1] in PREFIXES and self._commands.find(words)):
+        # The table of commands loads every feature, so it is left alone until a line needs it.
+        prefixed = words and words[0] in PREFIXES
+        if message.kind == "command" or (prefixed and self._plugins.commands.find(words)):
             row.action, row.reasons = "handled", ["a command"]
             next(self._seqs)
         elif not message.is_talk:
