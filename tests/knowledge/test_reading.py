@@ -47,6 +47,8 @@ def workbook(*sheets):
         ("json", json.dumps({"version": 1, "entries": OBJECTS})),
         ("json", "\n".join(map(json.dumps, OBJECTS))),
         ("jsonl", '{"Question": "鸽了", "ANSWER": "约好了,却没来"}\n\n"yyds：永远的神"\n'),
+        ("jsonl", json.dumps(OBJECTS, indent=1)),
+        ("txt", "\x1b[32m鸽了\x1b[0m：约好了,却没来\nyyds：永远的神"),
         ("", json.dumps(OBJECTS)),
         ("", "\n".join(map(json.dumps, OBJECTS))),
         ("", "鸽了：约好了,却没来\nyyds：永远的神"),
@@ -76,6 +78,12 @@ def test_each_way_of_saving_gives_the_same_entries(kind, text, saved):
 )
 def test_each_workbook_gives_the_same_entries(sheets):
     assert pairs("xlsx", workbook(*sheets)) == TWO
+
+
+def test_a_sheet_of_notes_beside_the_table_is_skipped_by_name():
+    reading = read("f", workbook([["三月导出"]], TWO), "xlsx")
+    assert [each.title for each in reading.drafts] == ["鸽了", "yyds"]
+    assert [each.cause[:13] for each in reading.skipped] == ["sheet Sheet1:"]
 
 
 def test_numbers_are_read_as_they_are_shown():

@@ -15,6 +15,7 @@ from qunyou.features.knowledge.entries import (
     EntryFile,
 )
 from qunyou.search import IndexView, WordIndex, fold
+from qunyou.search.index import phrase
 from qunyou.store import Store, stamp
 from qunyou.store.logs import warn_of_bad_line
 
@@ -107,6 +108,12 @@ def sizes_for(view: IndexView, chat: str) -> Counter[str]:
 
 def keys(view: IndexView) -> set[int]:
     return {key for (key,) in view.db.execute("SELECT key FROM stored")}
+
+
+def holding(view: IndexView, word: str, most: int) -> list[int]:
+    """The numbers of entries with an indexed word. Several times quicker than scoring them."""
+    query = "SELECT rowid FROM entries WHERE entries MATCH ? LIMIT ?"
+    return [number for (number,) in view.db.execute(query, [phrase(word), most])]
 
 
 def by_number(view: IndexView, chat: str, numbers: Iterable[int]) -> dict[int, Entry]:

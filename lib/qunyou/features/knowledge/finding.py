@@ -1,5 +1,6 @@
 """Looking a line up: gathering candidates by headword, words and meaning, then weighing them."""
 
+import math
 from dataclasses import dataclass
 
 from qunyou.features.knowledge import catalogue
@@ -9,7 +10,7 @@ from qunyou.features.knowledge.meanings import Meanings
 from qunyou.features.knowledge.relevance import Line
 from qunyou.llm import Purpose
 from qunyou.plugin import Bot
-from qunyou.search import IndexView, Scores, best, query_words
+from qunyou.search import IndexView, Scores, best, query_words, rarity
 from qunyou.store import Stamp, stamp
 
 LONGEST_LINE = 200
@@ -120,19 +121,27 @@ def _weighed(view: IndexView, text: str, chat: str, standings: Scores, *, deep: 
     farthest, hits = min([0, *near.values()]), []
     for number, entry in candidates.items():
         # Each kind is as likely a subject as another, so a large glossary doesn't drown an FAQ.
-        standing = near.get(number, farthest)
-        score = line.odds(entry, sizes[entry.kind] * len(sizes), standing if near else -1)
-        hits.append(Hit(entry, score + deep * (DEEP_BM25 * by_words.get(number, 0) + standing)))
+        score = line.odds(entry, sizes[entry.kind] * len(sizes), near.get(number, -math.inf))
+        if deep:
+            score += DEEP_BM25 * by_words.get(number, 0) + near.get(number, farthest)
+        hits.append(Hit(entry, score))
     return hits
 
 
 def _by_words(view: IndexView, text: str) -> Scores:
-    """Single characters are in too many entries to read, and count only if nothing else matches."""
-    weights, scores = query_words(text), Scores()
-    longer = {word: weight for word, weight in weights.items() if len(word) > 1}
-    for matches in (view.matches(longer, POSTINGS) or view.matches(weights, POSTINGS)).values():
-        for number, score in matches.items():
-            scores[number] = scores.get(number, 0) + score
+    """Enough to pick candidates: which of the line's rarer words each has.
+
+    Single characters are in too many entries to read, and count only if nothing else matches.
+    """
+    weights, scores, total, left = query_words(text), Scores(), len(view), POSTINGS
+    known = [word for word in weights if len(word) > 1 and view.frequency(word)] or list(weights)
+    for word in sorted(known, key=view.frequency):
+        if scores and view.frequency(word) > left:
+            break
+        worth = weights[word] * rarity(view.frequency(word), total)
+        for number in (holders := catalogue.holding(view, word, left)):
+            scores[number] = scores.get(number, 0) + worth
+        left -= len(holders)
     return scores
 
 

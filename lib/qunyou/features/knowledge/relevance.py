@@ -39,7 +39,7 @@ ALTERED, BREAK, LEFT_OUT, UNSAID = 2.0, 1.0, 6.0, 0.3
 SHORTEST_PART, WIDEST_GAP = 3, 3
 
 # Nearness counts from this standing up, less for a question, at so many nats a step.
-NEAR, NEAR_IF_ASKED, NEARNESS = 3.0, 0.4, 3.0
+NEAR, NEAR_IF_ASKED, NEARNESS = 3.0, 0.55, 3.0
 # With no word in common.
 NEAR_ENOUGH_ALONE = 5.0
 
@@ -70,7 +70,7 @@ class Line:
         self._words, self._chance_of = list(distinct.values()), cache(self._chance)
         self._matcher = SequenceMatcher(None, b=self._squeezed, autojunk=False)
 
-    def odds(self, entry: Entry, rivals: int, standing: float = 0) -> float:
+    def odds(self, entry: Entry, rivals: int, standing: float) -> float:
         """`rivals` is how many entries are as likely a subject, itself included.
 
         `standing` is its cosine, in standard deviations above what small talk reaches. It only

@@ -116,7 +116,10 @@ class Shelf:
 
     def unqueue(self, index: Index, digest: str) -> None:
         """Within `index.edit()`."""
-        _delete(self.queue / digest)
+        # One that a kill left half stored would pass for an owner's stray file.
+        unlisted = [] if index.get(digest) else self.images.glob(f"{digest}.*")
+        for path in (*unlisted, self.queue / digest):
+            _delete(path)
         index.queue.pop(digest, None)
 
     def drop_collected(self, goes: Callable[[Origin], bool]) -> None:
@@ -128,8 +131,6 @@ class Shelf:
                 if sticker.origin and goes(sticker.origin):
                     self.drop(index, sticker)
             for digest in [digest for digest, origin in index.queue.items() if goes(origin)]:
-                for unlisted in [] if index.get(digest) else self.images.glob(f"{digest}.*"):
-                    _delete(unlisted)
                 self.unqueue(index, digest)
 
     def reject(self, digest: str, cause: str) -> None:

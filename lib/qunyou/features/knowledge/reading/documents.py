@@ -46,9 +46,21 @@ def read_xlsx(data: bytes) -> Iterator[Draft | Skipped]:
         from openpyxl import load_workbook
 
         with closing(load_workbook(_packed(data), read_only=True, data_only=True)) as book:
-            for sheet in book.worksheets:
-                if sheet.sheet_state == "visible":
-                    yield from _read_sheet(sheet)
+            visible = (each for each in book.worksheets if each.sheet_state == "visible")
+            sheets = {each.title: list(_read_sheet(each)) for each in visible}
+    titled = {name for name, found in sheets.items() if any(map(_has_title, found))}
+    for name, found in sheets.items():
+        is_notes = found and titled and name not in titled
+        for each in [Skipped(1, "it has no terms or questions")] if is_notes else found:
+            yield (
+                each
+                if isinstance(each, Draft)
+                else Skipped(each.line, f"sheet {name}: {each.cause}")
+            )
+
+
+def _has_title(found: Draft | Skipped) -> bool:
+    return isinstance(found, Draft) and bool(found.title)
 
 
 def _read_sheet(sheet: Any) -> Iterator[Draft | Skipped]:
@@ -56,12 +68,7 @@ def _read_sheet(sheet: Any) -> Iterator[Draft | Skipped]:
     rows = sheet.iter_rows(max_col=MOST_COLUMNS, values_only=True)
     texts = ((n, list(map(cell_text, row))) for n, row in enumerate(rows, 1) if any(row))
     try:
-        for found in read_rows(texts):
-            yield (
-                found._replace(cause=f"sheet {sheet.title}: {found.cause}")
-                if isinstance(found, Skipped)
-                else found
-            )
+        yield from read_rows(texts)
     except Unreadable as error:
         raise Unreadable(f"sheet {sheet.title}: {error}", error.line) from None
 

@@ -9,7 +9,7 @@ from qunyou.features.knowledge.entries import LONGEST_TEXT, LONGEST_TITLE, Kind
 from qunyou.outbound.shaping import paginate
 
 _GARBLED = re.compile("[\ufffd\ud800-\udfff]|锟斤拷")
-_INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\ufeff]")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\ufeff]")
 _CHINESE = re.compile("[\u4e00-\u9fff]{2}")
 _ENCODING_REMEDY = (
     "Save it as UTF-8, or give --encoding: gb18030 for most Chinese Windows files, "

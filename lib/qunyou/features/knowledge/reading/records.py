@@ -52,6 +52,9 @@ def read_lines(text: str) -> Iterator[Draft | Skipped]:
 
 
 def read_json_lines(text: str) -> Iterator[Draft | Skipped]:
+    if re.match(r"\s*\[ *\n", text):  # A whole list, under the other suffix.
+        yield from read_json(text)
+        return
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             try:
