@@ -50,10 +50,11 @@ class Scheduler:
         self._order = itertools.count()
         self._guard = threading.Lock()
         self._changed = threading.Event()
+        self._last_seen = clock.now()
 
     def later(self, seconds: float, action: Callable[[], object]) -> Timer:
-        timer = Timer(self._clock.now() + timedelta(seconds=seconds), next(self._order), action)
         with self._guard:
+            timer = Timer(self._now() + timedelta(seconds=seconds), next(self._order), action)
             heapq.heappush(self._timers, timer)
         self._changed.set()
         return timer
@@ -67,7 +68,8 @@ class Scheduler:
             return self._timers[0].due if self._timers else None
 
     def run_due(self) -> None:
-        now = self._clock.now()
+        with self._guard:
+            now = self._now()
         while timer := self._pop(now):
             if not timer.cancelled:
                 _run(timer.action)
@@ -83,6 +85,15 @@ class Scheduler:
             due = self.next_due()
             wait = (due - self._clock.now()).total_seconds() if due else PULSE_SECONDS
             self._changed.wait(min(max(wait, 0), PULSE_SECONDS))
+
+    def _now(self) -> datetime:
+        """If the clock was set back, so are the timers: a wait of 5 s must not last an hour."""
+        now = self._clock.now()
+        if now < self._last_seen:
+            for timer in self._timers:
+                timer.due -= self._last_seen - now
+        self._last_seen = now
+        return now
 
     def _pop(self, now: datetime) -> Timer | None:
         with self._guard:

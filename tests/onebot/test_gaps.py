@@ -1,10 +1,12 @@
 """Making up for what was missed, in each implementation's dialect."""
 
 import shutil
+from datetime import timedelta
 
 import pytest
 
 from qunyou.testing import ManualClock
+from qunyou.testing.wires import wait_until
 
 NAMES = ["NapCat.Onebot", "LLOneBot", "Lagrange.OneBot", "SnowLuma"]
 
@@ -70,6 +72,27 @@ def test_a_gap_is_filled_though_our_clock_ran_ahead(bot, qq, group, clock):
     group.member("小林").says("二")
     bot.start()
     assert [line.text for line in bot.archived()] == ["一", "二"]
+
+
+def test_a_gap_is_filled_though_our_clock_ran_ahead_in_a_silence(bot, qq, group, clock):
+    qq.clock = ManualClock()
+    for _ in range(4):
+        clock.advance(hours=1)
+    bot.stop()
+    group.member("小林").says("一")
+    bot.start()
+    assert [line.text for line in bot.archived()] == ["一"]
+
+
+def test_it_reconnects_though_the_clock_was_set_back(bot, qq, clock):
+    bot.disconnect()
+    wait_until(bot.core.scheduler.next_due)
+    clock.set(clock.now() - timedelta(hours=1))
+    qq.wire.open()
+    clock.advance(0)
+    clock.advance(30)
+    wait_until(lambda: bot.listener.qq.connected)
+    assert bot.core.scheduler.next_due() is None
 
 
 def test_a_reply_whose_record_a_power_cut_took_is_not_made_again(bot, group, model):

@@ -231,6 +231,7 @@ def test_damage_to_the_listeners_own_files_does_not_stop_it(stopped_bot, qq, cap
     path = stopped_bot.write(f"state/{name}", "{")
     stopped_bot.start()
     stopped_bot.core.alerts.notify("k", "试试")
+    qq.group().member("小林").says("早")
     qq.private().owner.says("在吗")
     stopped_bot.clock.advance(2)
     assert {"好的", "试试"} <= set(qq.private().new_messages())

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from qunyou.errors import QunyouError, SettingsError
 from qunyou.listener.process import Conversations
@@ -28,8 +28,11 @@ class Listener(Conversations):
         self.qq = self._new_session()
         self._held = contextlib.ExitStack()
         self._presence = Presence()
-        # The session and generation whose gap has been filled.
-        self._filled: tuple[OneBot, int] | None = None
+        self._losses = 0
+        # The value of `_gap` that has been filled.
+        self._filled: tuple[OneBot, int, int] | None = None
+        # Where the next refill may start, once another beat has shown that all before it is stored.
+        self._next_mark: datetime | None = None
         self.pipeline.on_loss = self._reopen_gap
 
     def start(self) -> None:
@@ -88,14 +91,20 @@ class Listener(Conversations):
             self.bot.courier.poll()
             submit("upkeep", "refill", self._fill_gap, once=True)
 
+    @property
+    def _gap(self) -> tuple[OneBot, int, int]:
+        """Changes whenever messages may have been missed."""
+        return self.qq, self.qq.generation, self._losses
+
     def _reopen_gap(self) -> None:
-        if self._filled:
+        if self._filled == self._gap:
             log.warning("messages could not be stored just now; history will make up for them")
-        self._filled = None
+        self._losses += 1
 
     def _fill_gap(self) -> None:
-        qq, began = self.qq, self.qq.heard_until
-        if qq.ready and self._filled != (current := (qq, qq.generation)):
+        qq, began = self.qq, self.qq.heard_until or self.bot.now
+        if qq.ready and self._filled != (current := self._gap):
+            self._next_mark = None
             try:
                 refill(self.bot, qq, self.pipeline, self._presence.heard_until)
             except NetworkError as error:
@@ -110,10 +119,11 @@ class Listener(Conversations):
     def _beat(self) -> None:
         qq, presence, now = self.qq, self._presence, self.bot.now
         qq.check_alive()
-        if self._filled != (qq, qq.generation):
+        if self._filled != self._gap:
             self._changed()
         elif qq.ready and self.pipeline.is_caught_up:
-            presence.heard_until = qq.heard_until
+            presence.heard_until = self._next_mark or presence.heard_until
+            self._next_mark = qq.heard_until
         if not (presence.beat and presence.beat <= now < presence.beat + PRESENCE_EVERY):
             self.bot.workers.submit("upkeep", "presence", self._publish, once=True)
 

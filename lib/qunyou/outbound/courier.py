@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from qunyou.archive import Archive
-from qunyou.clock import Clock, Scheduler
+from qunyou.clock import Clock, Scheduler, Timer
 from qunyou.errors import DamagedFile
 from qunyou.messages import ChatId
 from qunyou.networks import Bubble, Network, NotSent, OutcomeUnknown, Refused
@@ -52,7 +52,7 @@ class Courier:
         self._guard = threading.Lock()
         self._queues: dict[ChatId, dict[str, Item]] = {}
         self._looked_at: set[str] = set()
-        self._not_before: dict[str, datetime] = {}
+        self._pauses: dict[str, Timer] = {}
         self._recent_sends: deque[datetime] = deque()
         # Set when the process is stopping: what has begun is finished without pauses.
         self.hurry = False
@@ -104,7 +104,7 @@ class Courier:
 
     def _finish(self, chat: ChatId, key: str, item: Item | None) -> None:
         with self._guard:
-            self._not_before.pop(key, None)
+            self._pauses.pop(key, None)
             self._queues.get(chat, {}).pop(key, None)
             if not self._queues.get(chat):
                 self._queues.pop(chat, None)
@@ -130,7 +130,8 @@ class Courier:
             item, now, served=served, silence=silence, answered=answered, recent=recent
         ):
             return self._outbox.change(item.key, lambda stored: stored.drop_rest(why)), True
-        early = now < self._not_before.get(item.key, now) and not (self.hurry and index)
+        pause = self._pauses.get(item.key)
+        early = pause and now < pause.due and not (self.hurry and index)
         if (
             early
             or silence == MUTED()
@@ -196,8 +197,7 @@ class Courier:
         return self._outbox.change(item.key, settle)
 
     def _hold(self, item: Item, seconds: float) -> None:
-        self._not_before[item.key] = self._clock.now() + timedelta(seconds=seconds)
-        self._scheduler.later(seconds, partial(self._kick, item.chat_id))
+        self._pauses[item.key] = self._scheduler.later(seconds, partial(self._kick, item.chat_id))
 
 
 def _put_back(item: Item, index: int) -> None:

@@ -54,8 +54,8 @@ class OneBot(Actions):
         self._failed_sends = 0
         self._silence = SILENCE
         self.last_heard = clock.now()
-        # How far the protocol end's clock was behind ours, at its last event.
-        self._lag = 0.0
+        # The last message's time. History is stamped by QQ's clock, and ours may be wrong.
+        self.heard_until: datetime | None = None
         self._warned: dict[str, datetime] = {}
 
     @property
@@ -68,11 +68,6 @@ class OneBot(Actions):
         if not self.ready:
             return QQ_OFFLINE if self.connected else self._why_unlinked
         return SENDS_FAIL if self._failed_sends >= FAILED_SENDS else ""
-
-    @property
-    def heard_until(self) -> datetime:
-        """`last_heard`, by whichever clock is behind: history is stamped by the other end's."""
-        return self.last_heard - timedelta(seconds=max(self._lag, 0))
 
     def start(self) -> None:
         self.link = self._new_link()
@@ -130,8 +125,6 @@ class OneBot(Actions):
     def event(self, frame: Json) -> None:
         self.last_heard = now = self._clock.now()
         self.self_id = self.self_id or number(frame.get("self_id"))
-        if type(sent := frame.get("time")) is int and 0 < sent < 2**33:
-            self._lag = now.timestamp() - sent
         if frame.get("meta_event_type") == "heartbeat":
             interval = min(max(whole(frame.get("interval")), 0), 3_600_000)
             self._silence = max(SILENCE, timedelta(milliseconds=interval * 2.5))
@@ -139,6 +132,7 @@ class OneBot(Actions):
         elif event := read_event(frame, self.self_id, now):
             if isinstance(event, Incoming):
                 self._set_offline(False)
+                self.heard_until = min(event.message.time, now)
                 for segment in event.message.segments:
                     if segment["type"] == "wallet":
                         self.dialect = with_red_packets(self.dialect)
