@@ -64,9 +64,9 @@ def test_prompts_only_grow_and_are_cut_in_large_steps(bot, group, model, clock):
         roles = [message["role"] for message in after.messages]
         assert roles == ["system", *["user", "assistant"] * (len(roles) // 2 - 1), "user"]
         kept += after.text.startswith(before.text.rpartition("【现在】")[0])
-    assert kept == 11
+    assert kept == 12
     assert "闲聊14" in model.requests[-1].text
-    assert "闲聊9" not in model.requests[-1].text
+    assert "闲聊7" not in model.requests[-1].text
 
 
 def test_history_keeps_within_its_tokens(bot, group, model):

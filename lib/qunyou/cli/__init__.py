@@ -12,5 +12,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from qunyou.cli.running import run
     finally:
+        gc.freeze()
         gc.enable()
     return run(argv)

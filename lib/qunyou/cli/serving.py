@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 def listen(run: Invocation, *, with_jobs: bool, trial: bool = False) -> int:
     """A `trial` starts in full, and stops at once."""
+    gc.disable()  # Starting makes many objects and no garbage.
     log_to_stderr(logging.INFO, timed=True)
     stop, again, ended = threading.Event(), threading.Event(), threading.Event()
 
@@ -58,6 +59,7 @@ def listen(run: Invocation, *, with_jobs: bool, trial: bool = False) -> int:
             with bot.boundary("the console"):  # The bot is worth running without it.
                 open_console(run).start()
         gc.freeze()  # What exists by now lives as long as the process, and needn't be rescanned.
+        gc.enable()
         if not trial:
             bot.scheduler.run_until(stop)
     finally:

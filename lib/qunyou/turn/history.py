@@ -25,7 +25,7 @@ def history_start(store: Store, chat: ChatId) -> Document[HistoryStart]:
 
 def window(recent: Sequence[Message], from_seq: int, limits: ReplySettings) -> list[Message]:
     """The messages for a prompt. Its start moves in large steps, so that prefixes stay cached."""
-    last, step = recent[-1].seq if recent else 0, limits.history_messages // 2
+    last, step = recent[-1].seq if recent else 0, limits.history_messages * 2 // 3
     # Steps are taken on a fixed grid of `seq`, so every turn finds the same start with no state.
     start = -((limits.history_messages - last) // step) * step + 1
     talk = [each for each in recent if each.seq >= max(start, from_seq) and each.is_talk]
