@@ -55,10 +55,10 @@ def test_the_form_has_every_setting_a_plugins_too(stopped_bot, request):
     ("name", "value", "told"),
     [
         ("reply.max_bubbles", "99", "不能大于 10。"),
-        ("budget.daily_tokens", "很多", "这里要填数字。"),
+        ("budget.daily_tokens", "很多", "这里要填整数。"),
         ("owners", "10001\n小林", "不是 QQ 号"),
         ("proactive.quiet_hours", "晚上", "不是时间段"),
-        ("models.chat.extra_body", "a: [", "line"),
+        ("models.chat.extra_body", "a: [", "第 2 行"),
         ("models.chat.fallback.+.timeout", "-1", "要大于 0。"),
     ],
 )

@@ -1,12 +1,14 @@
 """Each fault is caused, and its remedy is seen."""
 
 import os
+import re
 from types import SimpleNamespace
 
 import pytest
 from websockets.sync.client import ClientConnection
 
 from qunyou import extras
+from qunyou.console.phrasebook import chinese
 from qunyou.ops import probes
 from qunyou.testing import HttpReply
 from qunyou.testing.server import free_port
@@ -20,6 +22,11 @@ def doctor(stopped_bot, qunyou):
         ran = qunyou("doctor", "--json", *flags)
         found = [each for each in ran.json["findings"] if each["level"] != "ok"]
         assert all(each["remedy"] for each in found)
+        # The console shows them too.
+        told = [chinese(f[part]) for f in ran.json["findings"] for part in ("detail", "remedy")]
+        assert [
+            text for text in told if re.search(r"^[^（]*?[a-z]+ [a-z]+ [a-z]+ [a-z]+", text)
+        ] == []
         assert ran.code == any(each["level"] == "failure" for each in found)
         lines = [
             f"{f['level']}: {f['detail']} -> {f['remedy']}"

@@ -1,8 +1,8 @@
 """The Chinese for what the rest of the program names in English."""
 
-import re
 from datetime import datetime
 
+from qunyou.console.phrasebook import chinese
 from qunyou.console.site import bot
 from qunyou.decisions import explain
 from qunyou.messages import ChatId
@@ -23,20 +23,6 @@ _WORDS = dict(
     rejected=不合格 full=库满了 waiting=等待处理 true=开 false=关
     """.split()  # noqa: SIM905
 )
-_CAUSES = {
-    r"it should be (?:a valid integer|a valid number|a finite number).*": "这里要填数字。",
-    r"it should be greater than or equal to ([\d.]+).*": r"不能小于 \1。",
-    r"it should be less than or equal to ([\d.]+).*": r"不能大于 \1。",
-    r"it should be greater than ([\d.]+).*": r"要大于 \1。",
-    r"it should be an address that starts with (.*)": r"地址要以 \1 开头。",
-    r"(.*) is not a QQ number.*": r"\1 不是 QQ 号。",
-    r"(.*) is not a time zone.*": r"\1 不是时区，应该像 Asia/Shanghai。",
-    r"(.*) is not a time of day.*": r"\1 不是时间，应该像 07:30。",
-    r"(.*) is not a range of times.*": r"\1 不是时间段，应该像 23:00-07:30。",
-    r"it is required": "这一项必须填。",
-    r"it should hold `key: value` pairs": "要写成“名字: 值”，一行一个。",
-    r"it should name a variable.*": "这里填变量名；密钥本身填在“密钥”一栏。",
-}
 
 
 def word(english: object) -> str:
@@ -54,12 +40,8 @@ def reason(phrase: str) -> str:
     return explain(phrase).chinese
 
 
-def cause(english: str) -> str:
-    """Why a value is wrong. One that has no translation stands as it is."""
-    for pattern, chinese in _CAUSES.items():
-        if found := re.fullmatch(pattern, english):
-            return found.expand(chinese).replace(" or ", " 或 ")
-    return english
+def sentence(english: object, *, full_stop: bool = False) -> str:
+    return chinese(str(english or ""), full_stop=full_stop)
 
 
 def when(time: datetime | None) -> str:
@@ -77,7 +59,3 @@ def amount(value: float) -> str:
         size, unit = (1e8, "亿") if value >= 1e8 else (1e4, "万")
         return f"{round(value / size, 1):g} {unit}"
     return f"{round(value, 2):,g}"
-
-
-def size(count: int) -> str:
-    return f"{count / 2**20:,.1f} MB" if count >= 2**20 else f"{count / 2**10:,.1f} KB"

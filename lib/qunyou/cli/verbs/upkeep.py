@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from qunyou.cli.verbs import core
+from qunyou.ops.sizes import spell_size
 from qunyou.plugin.verbs import JSON, YES, Argument, Invocation, flag
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ def backup(run: Invocation) -> None:
     secrets = "with its secrets" if args.with_secrets else "without secrets"
     data = {"path": made.path, "bytes": made.size, "warnings": made.warnings}
     run.report(
-        f"Wrote {made.path}: {made.manifest.files:,} files, {_size(made.size)}, {secrets}.",
+        f"Wrote {made.path}: {made.manifest.files:,} files, {spell_size(made.size)}, {secrets}.",
         data | {"files": made.manifest.files, "with_secrets": args.with_secrets},
     )
 
@@ -86,15 +87,17 @@ def cleanup(run: Invocation) -> None:
     if run.args.token is not None:
         done = clean(run.home, run.args.token, _now())
         lines = [f"Skipped, as it has changed: state/{path}" for path in done.skipped]
-        lines.append(f"Files deleted: {len(done.deleted)}, {_size(done.freed_bytes)}.")
+        lines.append(f"Files deleted: {len(done.deleted)}, {spell_size(done.freed_bytes)}.")
         run.report("\n".join(lines), asdict(done))
         return
     plan = preview(run.home, _now())
     files = [each.model_dump(include={"path", "size", "why"}) for each in plan.files]
-    lines = [f"{_size(f.size):>9}  state/{f.path}  ({f.why})" for f in plan.files[:MOST_LISTED]]
+    lines = [
+        f"{spell_size(f.size):>9}  state/{f.path}  ({f.why})" for f in plan.files[:MOST_LISTED]
+    ]
     if len(files) > MOST_LISTED:
         lines.append(f"and {len(files) - MOST_LISTED} more, which --json lists")
-    total = _size(sum(each.size for each in plan.files))
+    total = spell_size(sum(each.size for each in plan.files))
     lines.append(f"To free {total}, run within 10 minutes: qunyou cleanup --token {plan.token}")
     data = {"files": files, "token": plan.token, "expires": plan.expires}
     run.report("\n".join(lines) if files else "There is nothing to clean up.", data)
@@ -129,7 +132,3 @@ def update(run: Invocation) -> None:
 
 def _now() -> datetime:
     return datetime.now().astimezone()
-
-
-def _size(count: int) -> str:
-    return f"{count / 2**20:,.1f} MB" if count >= 2**20 else f"{count / 2**10:,.1f} KB"

@@ -3,6 +3,7 @@
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
+from qunyou.console.phrasebook import chinese
 from qunyou.console.site import bot, chat_named, done, known_chats, tell, typed
 from qunyou.errors import DamagedFile, QunyouError
 from qunyou.features.memory import api as memory
@@ -55,7 +56,7 @@ def save(name: str) -> ResponseReturnValue:
     except memory.Conflict:
         return show(name, yours=text), 409
     for problem in view.problems[:3]:
-        tell(problem, "warning")
+        tell(chinese(problem), "warning")
     return done("保存了。", "memory.show", name=name)
 
 
@@ -78,7 +79,7 @@ def consolidate(name: str) -> ResponseReturnValue:
     try:
         tally = memory.consolidate(chat_named(name))
     except QunyouError as error:
-        tell(f"没整理成：{error}", "failure")
+        tell(f"没整理成：{chinese(str(error))}", "failure")
         return show(name), 409
     changed = f"新增 {tally.added} 条，修改 {tally.updated} 条，删除 {tally.removed} 条"
     return done(f"读了 {tally.messages} 条消息：{changed}。", "memory.show", name=name)

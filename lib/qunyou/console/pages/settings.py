@@ -7,7 +7,6 @@ from typing import Any
 from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
-from qunyou.console import wording
 from qunyou.console.edits import Edits
 from qunyou.console.forms import Group, settings_form
 from qunyou.console.site import bot, done, known_chats, site, typed
@@ -74,7 +73,7 @@ def save() -> ResponseReturnValue:
         write_settings(site().home, site().plugins.catalog, changes)
     except SettingsError as error:
         name = edits.input_for(form, error.key.removeprefix(f"chats.{chat}."))
-        return show({name: wording.cause(error.cause) if name else str(error)}), 400
+        return show({name: error.cause if name else str(error)}), 400
     text = "保存了，两秒内生效。" if changes else "没有改动。"
     return done(text, "settings.show", **{"chat": chat} if chat else {})
 

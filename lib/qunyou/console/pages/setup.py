@@ -5,6 +5,7 @@ from collections.abc import Callable
 from flask import Blueprint, abort, render_template, request, session
 from flask.typing import ResponseReturnValue
 
+from qunyou.console.phrasebook import chinese
 from qunyou.console.site import bot, done, site, tell, typed
 from qunyou.errors import QunyouError, UsageError
 from qunyou.llm.providers import PROVIDERS
@@ -71,7 +72,8 @@ def _onebot() -> tuple[setup.Change, str]:
     if "untried" not in request.form and not (listens and listener_runs(current.store)):
         account = probes.try_onebot(onebot)
         session["account"] = account.number
-        text = f"连上了 {account.implementation}，账号是 {account.nickname}。{account.problem}"
+        text = f"连上了 {account.implementation}，账号是 {account.nickname}。"
+        text += chinese(account.problem)
     return setup.onebot_change(onebot), text
 
 

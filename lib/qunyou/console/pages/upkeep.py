@@ -11,6 +11,7 @@ from qunyou.console.site import done, site, tell, typed
 from qunyou.ops import cleanup
 from qunyou.ops.backup import check_backup, make_backup
 from qunyou.ops.doctor import as_markdown, examine
+from qunyou.ops.sizes import spell_size
 from qunyou.plugin import Finding
 
 page = Blueprint("upkeep", __name__, url_prefix="/upkeep")
@@ -30,7 +31,7 @@ def _findings() -> list[Finding]:
 def show(**results: Any) -> str:
     backups = sorted((site().home.root / "backups").glob("*.zip"), reverse=True)
     sizes = {path.name: path.stat().st_size for path in backups}
-    return render_template("upkeep.html", backups=sizes, **results)
+    return render_template("upkeep.html", backups=sizes, spell_size=spell_size, **results)
 
 
 @page.post("/doctor")
@@ -49,10 +50,8 @@ def doctor() -> ResponseReturnValue:
 def back_up() -> ResponseReturnValue:
     made = make_backup(site().home, site().plugins.catalog, _now())
     for warning in made.warnings[:3]:
-        tell(warning, "warning")
-    return done(
-        f"备份好了：{made.manifest.files} 个文件，{wording.size(made.size)}。", "upkeep.show"
-    )
+        tell(wording.sentence(warning), "warning")
+    return done(f"备份好了：{made.manifest.files} 个文件，{spell_size(made.size)}。", "upkeep.show")
 
 
 @page.get("/backup/<name>")
@@ -69,5 +68,5 @@ def clean_up() -> ResponseReturnValue:
     if not typed("token"):
         return show(preview=cleanup.preview(site().home, _now()))
     cleaned = cleanup.clean(site().home, typed("token"), _now())
-    freed = wording.size(cleaned.freed_bytes)
+    freed = spell_size(cleaned.freed_bytes)
     return done(f"删了 {len(cleaned.deleted)} 个文件，腾出 {freed}。", "upkeep.show")
