@@ -111,8 +111,8 @@ def _read(response: "requests.Response", deadline: float, most_bytes: int) -> by
 
     # A connection that won't be reused has given up its socket, and takes a thread to cut short.
     sock = raw.connection.sock if raw.connection else None
-    watchdog = threading.Timer(deadline - time.monotonic(), interrupt)
-    if not sock:
+    watchdog = None if sock else threading.Timer(deadline - time.monotonic(), interrupt)
+    if watchdog:
         watchdog.daemon = True
         watchdog.start()
     try:
@@ -125,7 +125,8 @@ def _read(response: "requests.Response", deadline: float, most_bytes: int) -> by
             if len(body) > most_bytes:
                 raise WebError("too large", f"the answer is over {most_bytes:,} bytes")
     finally:
-        watchdog.cancel()
+        if watchdog:
+            watchdog.cancel()
     if time.monotonic() >= deadline:
         raise TimeoutError
     return bytes(body)

@@ -21,7 +21,7 @@ from qunyou.llm.targets import CHAT_PATH, Target, targets_for
 from qunyou.llm.wire import Completion, Json, estimate_prompt, read_completion, read_usage
 from qunyou.messages import ChatId
 from qunyou.prompts import estimate_tokens
-from qunyou.settings import LiveConfig
+from qunyou.settings import Config, LiveConfig
 from qunyou.settings.models import ModelRole
 
 log = logging.getLogger(__name__)
@@ -41,10 +41,14 @@ class Models:
         self.ledger = ledger
         self._config, self._alerts, self._clock, self._rng = config, alerts, clock, rng
         self._complaint: tuple[str, datetime] | None = None
+        self._targets: dict[tuple[ModelRole, ChatId | None], tuple[Config, list[Target]]] = {}
 
     def targets(self, role: ModelRole, chat: ChatId | None = None) -> list[Target]:
-        config = self._config.current
-        return targets_for(config.for_chat(chat).models, role, config.env)
+        config, known = self._config.current, self._targets.get((role, chat))
+        if not (known and known[0] is config):
+            found = targets_for(config.for_chat(chat).models, role, config.env)
+            self._targets[role, chat] = known = config, found
+        return list(known[1])
 
     def today(self) -> Tally:
         return self.ledger.tally(self._now().date())

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
@@ -15,6 +16,7 @@ class ChatId(NamedTuple):
     target: str
 
     @classmethod
+    @lru_cache(maxsize=1024)
     def parse(cls, text: str) -> Self:
         """Raise ValueError, with the remedy, if the text names no chat."""
         kind, _, target = unicodedata.normalize("NFKC", text).partition(":")
@@ -48,5 +50,10 @@ class ChatId(NamedTuple):
 
     @property
     def folder(self) -> str:
-        # Windows drops a final dot from a name.
-        return f"{self.kind}-{quote(self.target, safe='').replace('.', '%2E')}"
+        return _folder(self)
+
+
+@lru_cache(maxsize=1024)
+def _folder(chat: ChatId) -> str:
+    # Windows drops a final dot from a name.
+    return f"{chat.kind}-{quote(chat.target, safe='').replace('.', '%2E')}"

@@ -7,8 +7,10 @@ all that stands between a reply and the network. Any other change replaces the f
 import contextlib
 import hashlib
 import json
+import os
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 
 from qunyou.errors import DamagedFile, WriteFailed
@@ -26,19 +28,20 @@ class Outbox:
         self._store = store
         self.waiting_folder = store.root / "outbox" / "waiting"
         self.done_folder = store.root / "outbox" / "done"
+        # Building paths is slow enough to show in the time of a turn.
+        self._paths = lru_cache(maxsize=64)(self._waiting_and_done)
 
     def find(self, key: str) -> Item | None:
-        name = file_name(key)
-        return self.read(self.waiting_folder / name) or self.read(self.done_folder / name)
+        waiting, done = self._paths(key)
+        return self.read(waiting) or self.read(done)
 
     def knows(self, key: str) -> bool:
-        name = file_name(key)
-        return (self.waiting_folder / name).exists() or (self.done_folder / name).exists()
+        return any(os.access(path, os.F_OK) for path in self._paths(key))
 
     def add(self, item: Item) -> bool:
         """False, and nothing done, if the key is known."""
-        folder = self.done_folder if item.next_part is None else self.waiting_folder
-        path = folder / file_name(item.key)
+        waiting, done = self._paths(item.key)
+        path = done if item.next_part is None else waiting
         with self._lock(path).held():
             if self.knows(item.key):
                 return False
@@ -49,7 +52,7 @@ class Outbox:
 
     def claim(self, key: str, index: int, now: datetime) -> tuple[Item | None, bool]:
         """Record that a bubble is about to be sent. False if another process got there first."""
-        path = self.waiting_folder / file_name(key)
+        path, _ = self._paths(key)
         with self._lock(path).held():
             item = self.read(path)
             if not (item and item.next_part == index and item.parts[index].state == "pending"):
@@ -62,7 +65,7 @@ class Outbox:
 
     def change(self, key: str, change: Callable[[Item], object]) -> Item | None:
         """Change an item as it stands on disk. A finished one loses its text and moves to done/."""
-        waiting, done = self.waiting_folder / file_name(key), self.done_folder / file_name(key)
+        waiting, done = self._paths(key)
         with self._lock(waiting).held():
             path = waiting if waiting.exists() else done
             if (item := self.read(path)) is None:
@@ -127,6 +130,10 @@ class Outbox:
         for leftover in self.waiting_folder.glob(".*.tmp"):
             with self._lock(leftover).held():
                 leftover.unlink(missing_ok=True)
+
+    def _waiting_and_done(self, key: str) -> tuple[Path, Path]:
+        name = file_name(key)
+        return self.waiting_folder / name, self.done_folder / name
 
     def _lock(self, path: Path) -> Lock:
         # Sixteen locks: chats seldom wait for each other, and lock files don't pile up.

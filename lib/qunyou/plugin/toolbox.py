@@ -6,7 +6,7 @@ import json
 import threading
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from qunyou.errors import QunyouError, Refusal
@@ -42,19 +42,27 @@ def survey(chat: Chat) -> Iterator[tuple[Tool, str]]:
     for hook in plugins.hooks.toolbox:
         with chat.bot.boundary(hook):
             tools += hook.run(chat)
+    enabled, disabled = tuple(choice.enabled), tuple(choice.disabled)
     for tool in tools:
-        why = "its check failed"
-        with chat.bot.boundary(f"the check of tool {tool.name}"):
-            why = _why_not(chat, tool, choice.enabled, choice.disabled)
+        try:
+            why = _why_not(chat, tool, enabled, disabled)
+        except Exception as error:  # noqa: BLE001  # Boundary: plugin.
+            chat.bot.failed(f"the check of tool {tool.name}", error)
+            why = "its check failed"
         yield tool, why
 
 
-def _why_not(chat: Chat, tool: Tool, enabled: list[str], disabled: list[str]) -> str:
-    if any(fnmatchcase(tool.name, pattern) for pattern in disabled):
+@lru_cache(maxsize=1024)
+def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _why_not(chat: Chat, tool: Tool, enabled: tuple[str, ...], disabled: tuple[str, ...]) -> str:
+    if _is_among(tool.name, disabled):
         return SWITCHED_OFF
     by_default = tool.default(chat) if callable(tool.default) else tool.default
     in_a_set = "all" in enabled or (by_default and "default" in enabled)
-    if not (in_a_set or any(fnmatchcase(tool.name, pattern) for pattern in enabled)):
+    if not (in_a_set or _is_among(tool.name, enabled)):
         return NOT_ENABLED
     if tool.needs and (lack := tool.needs(chat)):
         return lack

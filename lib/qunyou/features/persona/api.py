@@ -27,11 +27,17 @@ def names(home: Home) -> list[str]:
 
 
 def path_of(home: Home, name: str) -> Path:
-    """The home's file wins over a built-in one of the same name."""
-    for folder in (home.personas, BUILT_IN) if _NAME.fullmatch(name) else ():
-        if (path := folder / f"{name}.md").is_file():
+    for path in _places(home, name):
+        if path.is_file():
             return path
     raise UsageError(f"there is no persona {name!r}. Choose from: {', '.join(names(home))}.")
+
+
+@lru_cache(maxsize=64)
+def _places(home: Home, name: str) -> list[Path]:
+    """The home's file wins over a built-in one of the same name."""
+    folders = (home.personas, BUILT_IN) if _NAME.fullmatch(name) else ()
+    return [folder / f"{name}.md" for folder in folders]
 
 
 def read(home: Home, name: str) -> PersonaFile:
