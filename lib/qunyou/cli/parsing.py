@@ -34,8 +34,9 @@ def find_verbs(argv: Sequence[str], plugins: Plugins) -> list[Verb]:
     for module in pkgutil.iter_modules(core.__path__, f"{core.__name__}."):
         importlib.import_module(module.name)
     verbs = core.core.verbs
-    if any(list(argv[: len(words := verb.words.split())]) == words for verb in verbs):
-        return verbs
+    for verb in verbs:
+        if list(argv[: len(words := verb.words.split())]) == words:
+            return [verb]
     taken = {verb.words for verb in verbs}
     return verbs + [verb for verb in plugins.verbs if verb.words not in taken]
 

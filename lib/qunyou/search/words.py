@@ -19,7 +19,8 @@ CHARACTER_WEIGHT = 0.5
 LOOSE_PAIR_WEIGHT = 0.3
 
 _UNSPACED = "\u3040-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
-_RUNS = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)(?:['’](t|s|d|m|re|ve|ll)\b)?")
+# Compiled on first use: such wide ranges take milliseconds, which every start would pay.
+_RUNS = rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)(?:['’](t|s|d|m|re|ve|ll)\b)?"
 _PARTICLES = frozenset("的了着过吗呢吧啊呀嘛哦啦么我你他她它们这那哪谁啥什怎是在有和就都也还个不")
 _ASKING = re.compile("为什么|什么时候|什么|怎么样|怎么|哪里|哪儿|哪个|多少|是不是|有没有|来着")
 
@@ -32,7 +33,7 @@ def fold(text: str) -> str:
 def words(text: str) -> list[str]:
     """What a text is indexed by, repeats included."""
     found: list[str] = []
-    for run, word, ending in _RUNS.findall(fold(text)):
+    for run, word, ending in re.findall(_RUNS, fold(text)):
         if run:
             found += run
             found += map(operator.add, run, run[1:])

@@ -11,8 +11,9 @@ _REACTION = re.compile(
 )
 # Scripts without spaces are cut into pairs of characters; the others, into words.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W_{_UNSPACED}]{{3,}}")
-_PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
+# Compiled on first use: such wide ranges take milliseconds, which every start would pay.
+_WORD = rf"[^\W_{_UNSPACED}]{{3,}}"
+_PAIR = rf"(?=([{_UNSPACED}]{{2}}))"
 _FUNCTION_CHARACTERS = frozenset("的了是我你他她它们这那就也都还不没有在吗呢吧啊呀么个一很和哈")
 _EVERYDAY = frozenset(
     "the and you for that this with but not are can have what how was your just "  # noqa: SIM905
@@ -42,9 +43,9 @@ def opens_with_reaction(text: str) -> bool:
 
 
 def keywords(text: str) -> set[str]:
-    found = set(_WORD.findall(text))
+    found = set(re.findall(_WORD, text))
     if not text.isascii():
-        found.update(filter(_FUNCTION_CHARACTERS.isdisjoint, _PAIR.findall(text)))
+        found.update(filter(_FUNCTION_CHARACTERS.isdisjoint, re.findall(_PAIR, text)))
     return found - _EVERYDAY
 
 
