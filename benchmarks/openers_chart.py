@@ -1,6 +1,6 @@
 """Draws a simulated week for three users under each timing, and prints a fortnight's figures.
 
-python benchmarks/openers_chart.py docs/openers.svg
+python benchmarks/openers_chart.py docs/images/openers.svg
 """
 
 import argparse

@@ -17,7 +17,7 @@ PYDANTICS = re.compile("it should be (a valid|a finite|greater|less)")
         (
             "the memory job failed: model m at h: HTTP 402 (No money. Pay up). "
             "Top up the account, or add a fallback model.",
-            "任务 记忆 失败了：模型 m（h）：HTTP 402 (No money. Pay up)。"
+            "记忆任务失败了：模型 m（h）：HTTP 402 (No money. Pay up)。"
             "请充值，或者加一个备用模型。",
         ),
         (

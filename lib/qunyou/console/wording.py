@@ -31,7 +31,7 @@ def word(english: object) -> str:
 
 def chat(name: object) -> str:
     if not name:
-        return "（无）"
+        return "其他"
     kind, target = name if isinstance(name, ChatId) else str(name).partition(":")[::2]
     return f"{_KINDS.get(kind, kind)} {target}"
 
@@ -58,4 +58,4 @@ def amount(value: float) -> str:
     if value >= 10_000:
         size, unit = (1e8, "亿") if value >= 1e8 else (1e4, "万")
         return f"{round(value / size, 1):g} {unit}"
-    return f"{round(value, 2):,g}"
+    return f"{value:,.0f}" if value >= 100 else f"{round(value, 2 if value >= 0.1 else 4):g}"

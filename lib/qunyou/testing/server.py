@@ -82,7 +82,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         url, owner = urlsplit(self.path), self.server.owner
         headers = {name.lower(): value for name, value in self.headers.items()}
-        body = self.rfile.read(int(headers.get("content-length", 0)))
+        body = self.rfile.read(length := int(headers.get("content-length", 0)))
+        if len(body) < length:
+            raise ConnectionError("the client died while sending")
         request = HttpRequest(self.command, url.path, dict(parse_qsl(url.query)), headers, body)
         owner.received.append(request)
         reply = owner.answer(request)

@@ -20,7 +20,7 @@ def stickers_are_whole(bot: Bot, online: bool) -> Iterator[Finding]:
         remedy = f"Put them back in {shelf.images}, or use `qunyou stickers remove`."
         yield Finding("stickers", "warning", f"{gone} of {len(stickers)} images are gone", remedy)
     else:
-        yield Finding("stickers", "ok", f"{len(stickers)} stickers")
+        yield Finding("stickers", "ok", f"{len(stickers)} in the library")
     everywhere = (config.general, *config.chats.values())
     collects = any(each.of(StickerSettings).auto_collect for each in everywhere)
     if collects and not examining.can_see(bot):
