@@ -84,6 +84,28 @@ def test_a_gap_is_filled_though_our_clock_ran_ahead_in_a_silence(bot, qq, group,
     assert [line.text for line in bot.archived()] == ["一"]
 
 
+@pytest.mark.parametrize("hours", [-1, 2])
+def test_history_adds_nothing_twice_whatever_order_the_archive_has(bot, qq, group, clock, hours):
+    qq.clock, lin = ManualClock(), group.member("小林")
+    lin.says("零")
+    clock.advance(hours=hours)
+    lin.asks("一")
+    bot.disconnect()
+    for number in range(210):
+        qq.clock.advance(1)
+        lin.says(f"第{number}句")
+    qq.clock.advance(1)
+    newest = lin.says("最新的")
+    hidden, qq.messages = qq.messages, {}
+    bot.reconnect()
+    qq.emit_frame(newest)
+    qq.messages = hidden
+    for _ in range(2):
+        bot.restart()
+    texts = [line.text for line in bot.archived()]
+    assert len(texts) == len(set(texts)) == 214
+
+
 def test_it_reconnects_though_the_clock_was_set_back(bot, qq, clock):
     bot.disconnect()
     wait_until(bot.core.scheduler.next_due)

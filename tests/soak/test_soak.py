@@ -244,8 +244,9 @@ def test_nothing_is_lost_sent_twice_or_left_unreadable(world):
     world.move_clock(7200)  # No earlier than it ever was, so that every reminder is due.
     world.running["listener"].kill()
     world.start("listener")
-    eventually(lambda: len(world.archived()) == len(world.said))
-    assert world.archived() == Counter(world.said)
+    eventually(lambda: len(world.archived()) >= len(world.said))
+    archived, said = world.archived(), Counter(world.said)
+    assert (said - archived, archived - said) == ({}, {})
 
     facts = Counter(text for _, text in world.said if text.startswith("事实"))
     eventually(

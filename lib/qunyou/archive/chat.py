@@ -4,7 +4,7 @@ import bisect
 import contextlib
 import json
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
@@ -81,14 +81,18 @@ class ChatArchive:
         with self._guard, self._store.lock(self._name).held():
             yield
 
-    def append(self, messages: Iterable[Message]) -> list[Message]:
-        """Store and number those that are neither duplicates nor forgotten; return them."""
+    def append(self, messages: Sequence[Message], *, late: bool = False) -> list[Message]:
+        """Store and number those that are neither duplicates nor forgotten; return them.
+
+        `late` ones come from history, out of order, so the tail alone can't tell that they are new.
+        """
         with self.locked():
             tail, erasures = self._current(), self._forgotten.in_chat(self.chat)
+            stored = self._stored_among(messages, tail, late=late)
             new: dict[object, Message] = {}
             for message in messages:
                 identity = message.identity if message.id else id(message)
-                known = identity in new or self._has(tail, message)
+                known = identity in new or identity in stored
                 if not known and not any(erasure.covers(message) for erasure in erasures):
                     new[identity] = message
                     message.seq = tail.last_seq + len(new)
@@ -273,13 +277,16 @@ class ChatArchive:
             self._tail = Tail(newest, marks.last_seq)
         return self._tail
 
-    def _has(self, tail: Tail, message: Message) -> bool:
-        known = tail.has(message) if message.id else False
-        if known is None:
-            since = message.time.date() - timedelta(days=1)
-            stored = self.newest_first(_needle(message.id), since)
-            return any(each.identity == message.identity for each in stored)
-        return known
+    def _stored_among(self, messages: Sequence[Message], tail: Tail, *, late: bool) -> set[object]:
+        """Their identities. The files are read once at most, and only if the tail is in doubt."""
+        verdicts = [(each, tail.has(each, late=late)) for each in messages if each.id]
+        stored: set[object] = {each.identity for each, known in verdicts if known}
+        if doubtful := {each.identity: each for each, known in verdicts if known is None}:
+            first = min(doubtful.values(), key=lambda each: each.time)
+            needle = _needle(first.id) if len(doubtful) == 1 else b""
+            lines = self.newest_first(needle, first.time.date() - timedelta(days=1))
+            stored.update(each.identity for each in lines if each.identity in doubtful)
+        return stored
 
     def _day_of(self, seq: int, days: list[str]) -> int:
         """The index of the last day that starts at or before `seq`."""

@@ -21,7 +21,9 @@ class Tail:
         for message in newest:
             self.add(message)
         if len(newest) == TAIL_MESSAGES:
-            self._horizon, self._at_horizon = newest[0].time, None
+            # The bot's own lines have our clock's time, which may be far from the others'.
+            first = next((each for each in newest if not each.from_bot), newest[0])
+            self._horizon, self._at_horizon = first.time, None
 
     def add(self, message: Message) -> None:
         self.messages.append(message)
@@ -37,10 +39,12 @@ class Tail:
             if gone.time == self._horizon and self._at_horizon is not None:
                 self._at_horizon.add(gone.identity)
 
-    def has(self, message: Message) -> bool | None:
+    def has(self, message: Message, *, late: bool) -> bool | None:
         """Whether the message is archived; None if it is too old for the tail to tell."""
         if message.identity in self._identities:
             return True
+        if late and len(self.messages) == TAIL_MESSAGES:
+            return None
         if message.time > self._horizon:
             return False
         if message.time == self._horizon and self._at_horizon is not None:

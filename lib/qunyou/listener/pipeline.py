@@ -159,8 +159,9 @@ class Pipeline:
         if not lines:
             return
         chat = lines[0].turn.chat
+        messages, late = [line.turn.message for line in lines], any(line.late for line in lines)
         try:
-            stored = set(map(id, chat.archive.append(line.turn.message for line in lines)))
+            stored = set(map(id, chat.archive.append(messages, late=late)))
         except Exception as error:  # noqa: BLE001  # Boundary: the other chats must go on.
             self._bot.failed(f"archiving {chat}", error)
             self.on_loss()

@@ -92,14 +92,16 @@ class Receipts:
         """Take in one of the account's own messages. Runs in the chat's lane of sends."""
         archive = self._archive.of(chat)
         known = archive.find(echo.id)
-        if known and known.from_bot and abs(known.time - echo.time) < ECHO_WITHIN:
+        # Our line has our clock's time, which may be far from QQ's.
+        same = known and (abs(known.time - echo.time) < ECHO_WITHIN or _same_words(echo, known))
+        if known and known.from_bot and same:
             return
         for message in archive.recent():
             if message.from_bot and message.cause and not message.id and _is_echo(echo, message):
                 archive.amend(message.seq, id=echo.id, unconfirmed=False)
                 self._mark(message.cause, message.part, "sent", echo.id, "")
                 return
-        archive.append([echo])  # Typed by a person on the bot's account.
+        archive.append([echo], late=True)  # Typed by a person on the bot's account.
 
     def _mark(self, key: str, index: int, state: State, message_id: str, why: str) -> Item | None:
         def mark(item: Item) -> None:
@@ -110,4 +112,8 @@ class Receipts:
 
 def _is_echo(echo: Message, sent: Message) -> bool:
     in_time = -timedelta(minutes=1) <= echo.time - sent.time < ECHO_WITHIN
-    return in_time and _INCIDENTAL.sub("", echo.text) == _INCIDENTAL.sub("", sent.text)
+    return in_time and _same_words(echo, sent)
+
+
+def _same_words(echo: Message, sent: Message) -> bool:
+    return _INCIDENTAL.sub("", echo.text) == _INCIDENTAL.sub("", sent.text)

@@ -134,9 +134,6 @@ class Actions(Network):
         listed = _objects(self.call("get_group_list"))
         return {number(each.get("group_id")): text_of(each.get("group_name")) for each in listed}
 
-    def friends(self) -> list[str]:
-        return [number(each.get("user_id")) for each in _objects(self.call("get_friend_list"))]
-
     def message(self, chat: ChatId, message_id: str) -> Message | None:
         with contextlib.suppress(Refused):
             found = inside(self.call("get_msg", {"message_id": as_id(message_id)}))
