@@ -1,0 +1,63 @@
+"""Homes as releases wrote them, which every later one must open whole. Never edit one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from qunyou.testing import TestBot
+
+
+@pytest.fixture
+def bot(stopped_bot, qq, model, clock):
+    shutil.copytree(Path(__file__).with_name("0.1.0"), stopped_bot.home, dirs_exist_ok=True)
+    clock.set("2026-03-03T15:06+08:00")
+    TestBot(stopped_bot.home, qq, model, clock)  # Points the settings at this test's servers.
+    qq.settle = clock.settle = stopped_bot.settle
+    qq.ids = iter(range(5000, 9000))
+    return stopped_bot
+
+
+def test_the_command_line_finds_all_of_0_1_0(bot):
+    def printed(*words):
+        done = bot.cli(*words, "--json")
+        assert done.returncode == 0, done.stdout + done.stderr
+        return json.dumps(json.loads(done.stdout), ensure_ascii=False)
+
+    assert "damaged" not in printed("doctor", "--offline")
+    assert "新键盘到了" in printed("archive", "search", "--chat", "group:20001", "键盘")
+    assert "约好了却没来" in printed("knowledge", "search", "鸽了是什么意思")
+    assert "电视雪花" in printed("stickers", "list")
+    assert "mentioned" in printed("why", "group:20001")
+    assert "每周五晚八点开黑" in printed("memory", "history", "--chat", "group:20001")
+
+
+def test_the_listener_goes_on_where_0_1_0_stopped(bot, qq, model, clock):
+    group = qq.group()
+    huang, lin = group.member("阿黄", 10002), group.member("小林", 10003)
+    bot.start()
+    assert group.new_messages() == ["停机时排队的消息"]
+    assert bot.core.models.today().tokens > 0
+
+    lin.says("#数数")
+    group.member("团子", 10005).says("这句不记")
+    huang.asks("还记得我吗")
+    assert group.new_messages() == ["第 2 次", "好的"]
+    prompt = model.requests[-1].text
+    known = ("住在群里的猫", "确实确实，好冷", "养了只猫叫咪咪", "每周五晚八点开黑", "周四下午面试")
+    assert [each for each in known if each not in prompt] == []
+    assert [each for each in ("发错了", "这句会被忘掉", "这句不记") if each in prompt] == []
+    assert bot.core.archive.forgotten.requests()[0].user == "10004"
+
+    lin.says("#表达")
+    assert "确实确实" in group.new_messages()[0]
+    qq.private().owner.says("#申请列表")
+    assert "10009" in qq.private().new_messages()[0]
+    assert bot.run_job("tick", dry_run=True)[0]["unanswered"] == 0
+
+    asked = len(model.requests)
+    bot.run_job("memory", force=True, chat=group.id)
+    assert "我家猫叫咪咪" not in model.requests[asked].text
+    clock.set("2026-03-04T09:00:01+08:00")
+    assert group.new_messages() == ["@小林 提醒：喝水"]
