@@ -13,6 +13,8 @@ from qunyou.features.mood.tone import tone_of
             "你真棒|谢谢|小友好可爱啊|我也喜欢你|你特别聪明|懂了，太厉害了|good bot|不错，你真棒",
         ),
         ("abuse", "你是傻逼吧|滚|笨死了|讨厌你|谢谢你，废物|没用的东西|you are so stupid"),
+        ("praise", "哈哈你真聪明|你太厉害了吧哈哈|回答得真棒"),
+        ("abuse", "你他妈傻逼|大笨蛋"),
         ("cool", "不喜欢你|你一点都不可爱|我才不爱你|i don't love you"),
         (
             "plain",

@@ -88,6 +88,13 @@ def test_scenes(stopped_bot):
         "shut up",
         "please be quiet, bot",
         "闭嘴 谢谢",
+        "小友 你他妈闭嘴",
+        "闭嘴啦笨蛋",
+        "给爷闭嘴",
+        "你给我闭嘴听到没",
+        "小友别吵我们聊正事呢",
+        "小友你先别说话了谢谢",
+        "shut the fuck up",
     ],
 )
 def test_being_told_to_be_quiet(text):
@@ -102,6 +109,8 @@ def test_being_told_to_be_quiet(text):
         "老板今天让我闭嘴",
         "群里好安静",
         "我闭嘴",
+        "闭嘴用英语怎么说",
+        "别吵架啊",
         "楼上装修好吵",
         "安静的图书馆",
         "hobby",

@@ -385,3 +385,16 @@ def test_ordinary_chatter_rewrites_nothing_and_the_log_stays_small(bot, gate, ch
     assert len(gate.calls) == 6
     assert not list(state.rglob("attention.json"))
     assert size("decisions") < size("chats") / 2
+
+
+def test_told_to_be_quiet_while_it_writes_it_sends_nothing(
+    smart, gate, group, model, chatter, clock
+):
+    smart(talk_value=1)
+    gate.says("continue")
+    chatter(gap=0)
+    model.stalls()
+    clock.advance(2)
+    group.member("小林").says("闭嘴吧你")
+    model.release()
+    assert (model.requests[-1].model, group.new_messages()) == ("chat", [])

@@ -106,3 +106,11 @@ def test_lengths_of_time(typed, minutes):
 def test_what_is_no_length_of_time(typed):
     with pytest.raises(ValueError, match="not a length"):
         parse_duration(typed)
+
+
+def test_a_long_chinese_name_needs_no_space_and_a_short_one_does(group):
+    group.owner.says("#知识库添加鸽了：约好了却没来")
+    group.owner.says("#状态不错")
+    group.owner.says("#知识库搜索鸽了")
+    _, found = group.new_messages()
+    assert "约好了却没来" in found

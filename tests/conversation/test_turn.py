@@ -217,3 +217,58 @@ def test_voice_is_transcribed_once_where_a_model_is_set(bot, qq, private, model)
     assert all("吃了吗" in request.text for request in model.requests[1:])
     [upload] = uploads
     assert b"RIFFwave" in upload
+
+
+def test_an_answer_may_repeat_a_line_of_its_own(group, model):
+    model.says("啦啦啦\n我是卖报的小行家\n啦啦啦")
+    group.member("小林").asks("唱一个")
+    assert group.new_messages() == ["啦啦啦", "我是卖报的小行家", "啦啦啦"]
+
+
+def test_a_blank_answer_gets_the_stock_line(group, model):
+    model.says(" ")
+    group.member("小林").asks("在吗")
+    assert group.new_messages() == ["我这会儿回不了，等下再叫我吧。"]
+
+
+def test_a_blocked_word_that_shaping_puts_together_is_not_sent(bot, group, model):
+    bot.configure(blocked_words=["坏词"])
+    model.says("坏[AT:99999]词")
+    group.member("小林").asks("说一个")
+    assert "坏词" not in "".join(group.new_messages())
+
+
+def test_recalling_the_last_of_merged_lines_leaves_the_others_answered(bot, private, model, clock):
+    bot.configure(reply={"merge_seconds": 3})
+    private.owner.says("明天几点集合")
+    slip = private.owner.says("打错了")
+    model.stalls()
+    clock.advance(3)
+    private.owner.recalls(slip)
+    model.release()
+    assert private.new_messages() == ["好的"]
+    assert model.requests[-1].text.endswith("「明天几点集合」")
+
+
+def test_a_reply_to_a_line_of_its_own_from_before_the_archive_wakes_it(bot, group):
+    old, other = (
+        group.add_line(user, [{"type": "text", "data": {"text": "早"}}])
+        for user in (10000, group.member("阿黄").user)
+    )
+    group.member("小林").says("你也早", quoting=other)
+    assert group.new_messages() == []
+    group.member("小林").says("你这话啥意思", quoting=old)
+    assert group.new_messages() == ["好的"]
+
+
+def test_every_bubble_is_archived_though_all_get_one_id(bot, qq, group, model):
+    qq.handlers["send_group_msg"] = lambda params: {"message_id": 1}
+    model.says("一\n二")
+    group.member("小林").asks("数数")
+    assert [line.text for line in bot.archived()][1:] == ["一", "二"]
+
+
+def test_an_empty_string_for_an_argument_that_isnt_needed_counts_as_none(group, model):
+    model.calls("reminders", cancel="")
+    group.member("小林").asks("我有啥提醒")
+    assert "失败" not in model.requests[-1].tool_results[0]

@@ -150,3 +150,16 @@ def test_a_mute_is_found_at_the_start(stopped_bot, qq, model, app_name, action, 
     stopped_bot.start()
     qq.group().member("小林").asks("在吗")
     assert (model.requests, len(stopped_bot.archived())) == ([], 1)
+
+
+@pytest.mark.parametrize("mend", ["wait", "#说话"])
+def test_a_groups_mute_whose_end_was_missed_does_not_last(stopped_bot, qq, clock, mend):
+    qq.app_name, group = "Lagrange.OneBot", qq.group()
+    stopped_bot.start()
+    group.notice("group_ban", sub_type="ban", user_id=0, operator_id=10001, duration=-1)
+    stopped_bot.restart()
+    group.member("小林").asks("在吗")
+    assert group.new_messages() == []
+    clock.advance(hours=1) if mend == "wait" else group.owner.says(mend)
+    group.member("小林").asks("在吗")
+    assert group.new_messages()[-1] == "好的"

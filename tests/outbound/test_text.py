@@ -29,6 +29,13 @@ SEEDED = settings(derandomize=True, deadline=None, database=None)
         ("[03-03 14:00] 小友: 在呢\n小友：怎么了", "在呢\n怎么了"),
         ("小友(10000)「在呢⏎怎么了」", "在呢\n怎么了"),
         ("「在呢」", "在呢"),
+        ("你「在呢」", "在呢"),
+        ("**小友**：在呢", "在呢"),
+        ("阿黄(10002)：在呢", "在呢"),
+        (
+            "<|channel|>analysis<|message|>想想<|end|><|start|>assistant<|channel|>final<|message|>好",
+            "好",
+        ),
     ],
 )
 def test_cleaning(written, said):
@@ -41,6 +48,7 @@ def test_cleaning(written, said):
         "20:00 提醒你",
         "注意：别迟到",
         "他沉默了很久",
+        "R1 先输出 `<think>` 和 `</think>`，再给答案",
         "a < b 而且 c > d",
         "「猫」和「狗」",
         "我最喜欢的是动画片(2021)「猫」",
@@ -67,6 +75,11 @@ def redacted(text, **switches):
         ("passwords", "the password is tr0ub4dor", "the password is ■"),
         ("passwords", "DB_PASSWORD=secret", "DB_PASSWORD=■"),
         ("passwords", "mysql://me:s3cret@db/x", "mysql://me:■@db/x"),
+        ("passwords", "密码toor，或者密码为Abc(123)xyz", "密码■，或者密码为■"),
+        ("passwords", "密码：P@ss/w0rd", "密码：■"),
+        ("ports", "端口号是：8080，端口改到8081，ssh -p 2222", "端口号是：■，端口改到■，ssh -p ■"),
+        ("qq_numbers", "qq号就是12345678，QQ: **22345678**", "qq号就是■，QQ: **■**"),
+        ("qq_numbers", "12345678是我的QQ号，10001分享给你", "■是我的QQ号，■分享给你"),
         ("root_logins", "ssh root@myhost 就行", "ssh ■ 就行"),
         ("root_logins", "账号root/abc12345", "账号■"),
         ("ip_addresses", "服务器是203.0.113.7。", "服务器是■。"),
@@ -103,7 +116,11 @@ def test_a_port_is_masked_with_its_address():
         "the password is wrong; use a password manager",
         "/root/app2 下面，root 权限，root/.bashrc",
         "std::vector 和 12:30:45，support 24 hours",
-        "这台交换机有48个端口",
+        "这台交换机有48个端口，24端口交换机",
+        "https://example.com/s/1abc?pwd=ab12&port=8080",
+        "https://example.com/sk-learn-tutorial-for-beginners",
+        "微信8.0.1.2版本，Chrome 120.0.0.1",
+        "密码是bcrypt加密的",
     ],
 )
 def test_what_only_looks_secret_stays(text):

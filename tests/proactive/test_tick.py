@@ -46,10 +46,9 @@ def test_a_reply_ends_the_count_and_gives_a_delay_in_minutes(due, clock):
 
 def test_the_dry_run_prints_the_factors_and_changes_no_file(companion, bot, model):
     now = companion.now
-    companion.set(active_seconds=1500)
     companion.write_state(
         last_message_time=now - 0.91 * 45 * 60,
-        last_user_message_time=now - 2700,
+        last_user_message_time=now - 1080,
         next_allowed_time=now - 1,
         unanswered_count=1,
         send_history=[now - 4200, now - 2400],
@@ -159,8 +158,10 @@ def test_another_programs_time_stands_until_the_next_message(companion, clock):
 
 def test_a_reply_that_another_program_recorded_counts(companion):
     times = {"last_message_time": companion.now - 7200, "unanswered_count": 3}
-    companion.write_state(**times, last_user_message_time=companion.now - 5400, send_history=None)
+    companion.write_state(**times, send_history=None)
     companion.set(threshold=1)
+    companion.tick()
+    companion.write_state(**companion.state | {"last_user_message_time": companion.now - 5400})
     companion.tick()
     assert (companion.state["unanswered_count"], companion.state["reply_interval_history"]) == (
         0,

@@ -4,7 +4,7 @@ import bisect
 import contextlib
 import json
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
@@ -81,17 +81,18 @@ class ChatArchive:
         with self._guard, self._store.lock(self._name).held():
             yield
 
-    def append(self, messages: Sequence[Message], *, late: bool = False) -> list[Message]:
+    def append(self, messages: Iterable[Message], *, late: bool = False) -> list[Message]:
         """Store and number those that are neither duplicates nor forgotten; return them.
 
         `late` ones come from history, out of order, so the tail alone can't tell that they are new.
         """
+        messages = list(messages)
         with self.locked():
             tail, erasures = self._current(), self._forgotten.in_chat(self.chat)
             stored = self._stored_among(messages, tail, late=late)
             new: dict[object, Message] = {}
             for message in messages:
-                identity = message.identity if message.id else id(message)
+                identity = message.identity if _may_come_twice(message) else id(message)
                 known = identity in new or identity in stored
                 if not known and not any(erasure.covers(message) for erasure in erasures):
                     new[identity] = message
@@ -279,7 +280,7 @@ class ChatArchive:
 
     def _stored_among(self, messages: Sequence[Message], tail: Tail, *, late: bool) -> set[object]:
         """Their identities. The files are read once at most, and only if the tail is in doubt."""
-        verdicts = [(each, tail.has(each, late=late)) for each in messages if each.id]
+        verdicts = [(each, tail.has(each, late=late)) for each in filter(_may_come_twice, messages)]
         stored: set[object] = {each.identity for each, known in verdicts if known}
         if doubtful := {each.identity: each for each, known in verdicts if known is None}:
             first = min(doubtful.values(), key=lambda each: each.time)
@@ -297,6 +298,11 @@ class ChatArchive:
             return next((each.seq for each in messages_in(entries, self.logs.folder)), seq + 1)
 
         return max(bisect.bisect_right(range(len(days)), seq, key=first_seq) - 1, 0)
+
+
+def _may_come_twice(message: Message) -> bool:
+    """What we sent ourselves is recorded once, whatever id the protocol end gave it."""
+    return bool(message.id) and not message.cause
 
 
 def _needle(value: str) -> bytes:

@@ -85,7 +85,7 @@ class Limits:
         replies = [each for each in since if each.from_bot]
         alone = last.user == turn.user and all(m.from_bot or m.user == turn.user for m in since)
         # With no reply archived yet, it is faster than our own bookkeeping: the streak stands.
-        quick = not replies or message.time - replies[-1].time <= LOOP_REPLY_WITHIN
+        quick = not replies or turn.now - replies[-1].time <= LOOP_REPLY_WITHIN
         turns = last.turns + bool(replies) if alone and quick else 1
         self._streaks[turn.chat.id] = _Streak(turn.user, message.seq, turns)
         return turns

@@ -14,6 +14,7 @@ from qunyou.plugin.chat import Chat
 # The two clocks may differ, and a duplicate costs nothing.
 OVERLAP = timedelta(minutes=2)
 LONGEST_GAP = timedelta(days=3)
+UNCONFIRMED_MUTE_SECONDS = 3600
 
 
 def refill(bot: Bot, qq: OneBot, pipeline: Pipeline, heard_until: datetime | None) -> None:
@@ -47,10 +48,9 @@ def _chats(bot: Bot, qq: OneBot) -> list[Chat]:
 
 
 def _learn_mutes(chat: Chat, qq: OneBot) -> None:
-    if ends := qq.mute_ends(chat.id):
-        now = chat.now.timestamp()
-        with (
-            chat.bot.boundary(f"the mutes of {chat}"),
-            chat.bot.silence.file(chat.id).edit() as mutes,
-        ):
+    ends, now = qq.mute_ends(chat.id), chat.now.timestamp()
+    with chat.bot.boundary(f"the mutes of {chat}"), chat.bot.silence.file(chat.id).edit() as mutes:
+        if ends:
             mutes.bot_until, mutes.everyone_until = (end if end > now else 0 for end in ends)
+        else:  # A whole group's mute has no end but its notice, which the gap may have swallowed.
+            mutes.everyone_until = min(mutes.everyone_until, now + UNCONFIRMED_MUTE_SECONDS)

@@ -41,6 +41,8 @@ class Turns:
         self._bot, self._limits = bot, limits
         self._guard = threading.Lock()
         self._merges: dict[ChatId, _Merge] = {}
+        # The earlier lines that a merged turn stands for, by its key, until it has an answer.
+        self._behind: dict[str, list[tuple[Turn, Wake]]] = {}
         self._waiting: Counter[ChatId] = Counter()
         self._under_way: set[str] = set()
         self._apologised: dict[ChatId, datetime] = {}
@@ -79,13 +81,22 @@ class Turns:
         merge.timer = chat.later(max(min(seconds, left), 0), partial(self._merged, chat))
 
     def _merged(self, chat: Chat) -> None:
-        lines = merge.lines if (merge := self._merges.pop(chat.id, None)) else []
-        last = next((line for line in reversed(lines) if not _is_gone(line[0])), None)
-        for line in lines:
-            if line is not last:
-                self._close(*line, RECALLED() if _is_gone(line[0]) else reasons.MERGED())
-        if last:
-            self._queue(*last)
+        if merge := self._merges.pop(chat.id, None):
+            self._queue_last(merge.lines)
+
+    def _queue_last(self, lines: list[tuple[Turn, Wake]]) -> None:
+        *earlier, (turn, wake) = lines
+        self._behind[turn.key] = earlier
+        self._queue(turn, wake)
+
+    def _release(self, turn: Turn, *, recalled: bool = False) -> None:
+        """Close the lines behind a turn; or if its own was recalled, answer the one before."""
+        earlier = self._behind.pop(turn.key, [])
+        if earlier and recalled:
+            self._queue_last(earlier)
+        else:
+            for line in earlier:
+                self._close(*line, reasons.MERGED())
 
     def _queue(self, turn: Turn, wake: Wake) -> None:
         chat = turn.chat
@@ -141,7 +152,13 @@ class Turns:
     def _answer(self, turn: Turn, wake: Wake) -> str:
         """Why nothing was said; empty if something was."""
         instruction = wake.instruction or ("" if wake.asked else may_stay_silent())
-        item = turn.send(compose(turn, instruction), from_model=True)
+        text = compose(turn, instruction)
+        if _is_gone(turn):
+            return RECALLED()
+        if wake.still_wanted and not wake.still_wanted():
+            return reasons.NO_LONGER_WANTED()
+        self._release(turn)
+        item = turn.send(text, from_model=True)
         if item.why == BLOCKED_WORD():
             self._apologise(turn, turn.chat.stock_line("unavailable"))
         return "" if turn.spoke else item.why or NOTHING_TO_SAY()
@@ -165,6 +182,7 @@ class Turns:
                 turn.chat.decided("turn", "quiet", [why_quiet], turn.message)
                 if wake.asked:
                     self._bot.outbound.waive(turn.chat.id, turn.key, why_quiet)
+        self._release(turn, recalled=why_quiet == RECALLED())
         self._under_way.discard(turn.key)
         self._tell(turn, wake)
 

@@ -26,6 +26,7 @@ _MODERATION = (
     "data_inspection_failed",
     "content_filter",
     "content_policy_violation",
+    "requires moderation",
 )
 _NO_CHANNEL = ("no available channel", "无可用渠道")
 _REMEDIES: dict[Kind, str] = {
@@ -85,7 +86,7 @@ def raise_for_error(target: Target, response: Response, body: Any, now: datetime
 def _kind(status: int, code: str, text: str) -> Kind:
     if status == 402 or code == "1113" or any(sign in text for sign in _NO_MONEY):
         return "no money"
-    if code == "1301" or any(sign in text for sign in _MODERATION):
+    if status == 451 or code == "1301" or any(sign in text for sign in _MODERATION):
         return "moderation"
     if status in (401, 403, 404, 405) or any(sign in text for sign in _NO_CHANNEL):
         return "config"

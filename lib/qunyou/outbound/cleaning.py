@@ -29,7 +29,14 @@ _LEADING_STAMP = re.compile(rf"^(?:[\[【]{_STAMP}[\]】] ?)+", re.M)
 _HISTORY_LINE = re.compile(
     r"^[^\n()「」]{0,24}\((?:\d{5,20}|[a-z]{3,20})\)(?:↩[^\n「」]{0,30})?「(.*)」$", re.M
 )
+_NUMBERED_LABEL = re.compile(r"\A[^\n()「」]{1,24}\(\d{5,20}\)[:：] ?(?=[^\n]*\Z)")
 _WHOLLY_QUOTED = re.compile(r"「([^「」]*)」")
+_ANALYSIS_CHANNEL = re.compile(
+    r"<\|channel\|>analysis.*?(?:<\|end\|>|\Z)|<\|start\|>assistant|<\|channel\|>final", re.S
+)
+# A tag that is talked about, in backticks, is no markup. It is disguised while the rest is removed.
+_QUOTED_TAG = re.compile(r"(?<=`)<(?=/?[\w|:]{1,30}>`)")
+_DISGUISE = "\ufdd0"
 
 
 def strip_reasoning(text: str) -> str:
@@ -39,18 +46,22 @@ def strip_reasoning(text: str) -> str:
 
 def clean(text: str, own_names: Iterable[str] = ()) -> str:
     """What is left to say; often nothing."""
-    text = strip_reasoning(text)[:LONGEST_ANSWER]
+    text = _QUOTED_TAG.sub(_DISGUISE, text.replace(_DISGUISE, ""))
+    text = strip_reasoning(_ANALYSIS_CHANNEL.sub("", text))[:LONGEST_ANSWER]
     text = _MARKUP_START.split(text, maxsplit=1)[0]
     text = _SPECIAL_TOKEN.sub("", _TOOL_BLOCK.sub("", text)).replace("\r\n", "\n")
-    text = _SILENCE.sub("", text).strip()
+    text = _SILENCE.sub("", text).replace(_DISGUISE, "<").strip()
     # Code is left alone: a log in it has timestamps of its own.
     prose, fence, rest = text.partition("```")
     prose = _LEADING_STAMP.sub("", prose)
-    prose = _HISTORY_LINE.sub(lambda line: line[1].replace("⏎", "\n"), prose)
+    prose = _NUMBERED_LABEL.sub("", _HISTORY_LINE.sub(_words_of, prose))
     if names := "|".join(re.escape(name) for name in own_names if name):
-        label = (
-            rf"^(?:{_STAMP} )?(?:[\[【](?:{names})[\]】][:：]?|(?:{names})(?:\(\w+\))? ?[:：]) ?"
-        )
-        prose = re.sub(label, "", prose, flags=re.M)
+        label = rf"[\[【](?:{names})[\]】][:：]?|\*{{0,2}}(?:{names})\*{{0,2}}(?:\(\w+\))? ?[:：]"
+        prose = re.sub(rf"^(?:{_STAMP} )?(?:{label}) ?", "", prose, flags=re.M)
+        prose = re.sub(rf"^(?:你|{names})「([^「」\n]*)」$", _words_of, prose, flags=re.M)
     text = (prose + fence + rest).strip()
     return quoted[1].strip() if (quoted := _WHOLLY_QUOTED.fullmatch(text)) else text
+
+
+def _words_of(line: re.Match[str]) -> str:
+    return line[1].replace("⏎", "\n")

@@ -91,11 +91,13 @@ class Outbound:
         )
         text = self.clean(chat, outgoing.text) if outgoing.from_model else outgoing.text.strip()
         text = self._extensions.before_send(chat, text) if text else ""
-        extras = [each for part in outgoing.attachments for each in (part.bubble, *part.instead)]
-        if self.is_blocked(chat, " ".join([text, *(each.text for each in extras if each)])):
+        parts = [*self._shape(outgoing, text), *outgoing.attachments]
+        # Shaping may join what stood apart, so both forms are looked at.
+        shaped = [each.text for part in parts for each in (part.bubble, *part.instead) if each]
+        if self.is_blocked(chat, " ".join([text, *shaped])):
             item.why = BLOCKED_WORD()
         else:
-            item.parts = [*self._shape(outgoing, text), *outgoing.attachments]
+            item.parts = parts
             item.why = "" if item.parts else NOTHING_TO_SAY()
         if not self._outbox.add(item):
             return self._outbox.find(item.key) or item
@@ -175,14 +177,17 @@ class Outbound:
         if not chat.on_qq:
             return [Part(bubble=shaping.text_bubble(text, {}))]
         most = (outgoing.max_bubbles or reply.max_bubbles) if outgoing.from_model else 1
-        bubbles = []
-        for piece in shaping.split_bubbles(text, most):
-            if _gist(piece) not in outgoing.said:
-                outgoing.said.add(_gist(piece))
-                bubbles.append(shaping.text_bubble(piece, names))
+        # One text may repeat a line of its own, as a song does.
+        pieces = [p for p in shaping.split_bubbles(text, most) if _gist(p) not in outgoing.said]
+        outgoing.said.update(map(_gist, pieces))
+        bubbles = [shaping.text_bubble(piece, names) for piece in pieces]
         spelled = shaping.spell_mentions(text, names)
         heavy = outgoing.from_model and shaping.is_heavy_markdown(text)
-        if heavy and (png := self._extensions.picture(chat, spelled)):
+        if (
+            heavy
+            and not self.is_blocked(chat, spelled)
+            and (png := self._extensions.picture(chat, spelled))
+        ):
             image = {"type": "image", "base64": base64.b64encode(png).decode()}
             return [Part(bubble=Bubble(text=spelled, segments=[image]), instead=bubbles)]
         if (

@@ -8,7 +8,12 @@ from qunyou.messages import ChatId
 from qunyou.store import Document, Record, Store
 from qunyou.store.logs import warn_once
 
-MUTED = declare("muted", "我被禁言了", "An admin can lift the mute.", "管理员解除禁言就好")
+MUTED = declare(
+    "muted",
+    "我被禁言了",
+    "An admin can lift the mute. If it is lifted already, send #说话.",
+    "管理员解除禁言就好；已经解除了就发 #说话",
+)
 HUSHED = declare(
     "told to keep quiet",
     "管理员让我先闭嘴",

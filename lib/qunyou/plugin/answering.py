@@ -49,6 +49,8 @@ def compose(
     if rounds.history_refused:
         with bot.boundary("the history"):
             start_history_at(chat, turn.message.seq or chat.archive.last_seq() + 1)
+    if turn.asked and not (text.strip() or rounds.may_be_wordless or turn.spoke):
+        raise ModelError("passing", "the model's answer was blank. If it lasts, try another model.")
     return text
 
 

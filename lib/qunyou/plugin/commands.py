@@ -16,6 +16,7 @@ from qunyou.settings.fields import plain, qq_numbers
 
 # As an argument: a person, given by an @ or by QQ number.
 UserId = NewType("UserId", str)
+UNMISTAKABLE_CHARACTERS = 4
 PREFIXES = "#＃/／"
 
 
@@ -106,16 +107,20 @@ class Command:
         return values
 
 
+def _ending(name: str) -> str:
+    """Chinese is typed without spaces. But a short name may be the start of a hashtag."""
+    if name.isascii():
+        return r"(?!\S)"
+    return "" if len(name) >= UNMISTAKABLE_CHARACTERS else r"(?=$|[\s\d]|确认)"
+
+
 class CommandTable:
     def __init__(self, commands: Sequence[Command]) -> None:
         self.commands = commands
         self._by_name = {name.lower(): command for command in commands for name in command.names}
         names = sorted(self._by_name, key=len, reverse=True)
-        # Chinese is typed without spaces, so a digit may follow such a name at once.
         alternatives = "|".join(
-            r"\s*".join(map(re.escape, name.split()))
-            + (r"(?!\S)" if name.isascii() else r"(?![^\s\d])")
-            for name in names
+            r"\s*".join(map(re.escape, name.split())) + _ending(name) for name in names
         )
         self._pattern = re.compile(rf"[{PREFIXES}] ?({alternatives or '(?!)'})", re.I)
         self._by_name = {"".join(name.split()): each for name, each in self._by_name.items()}

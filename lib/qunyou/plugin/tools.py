@@ -49,7 +49,15 @@ class Tool:
         """The arguments as `run` takes them. Raise Refusal, for the model to read, if wrong."""
         if self.parameters is not None:
             return arguments
-        given = {name: value for name, value in arguments.items() if value is not None}
+        # Models fill in an argument that they don't need with null, or with an empty string.
+        optional = {
+            n for n, field in self._arguments.model_fields.items() if not field.is_required()
+        }
+        given = {
+            name: value
+            for name, value in arguments.items()
+            if not (value is None or (value == "" and name in optional))
+        }
         try:
             return dict(self._arguments.model_validate(given))
         except ValidationError as error:

@@ -34,7 +34,7 @@ class Wake:
     # a member's rights.
     asked: bool = False
     max_bubbles: int | None = None
-    # Asked just before the model is: an unprompted turn may have been overtaken while it queued.
+    # Asked before the model is, and after: an unprompted turn may be overtaken meanwhile.
     still_wanted: Callable[[], bool] | None = None
     # Called in the chat's lane when the turn is over, with whether anything was said.
     then: Callable[[bool], object] | None = None

@@ -59,6 +59,11 @@ class Rounds:
         # Whether moderation refused the history, and the trigger alone then got through.
         self.history_refused = False
 
+    @property
+    def may_be_wordless(self) -> bool:
+        """Whether a tool may have been all the answer that was needed."""
+        return self._tools.ended or 0 < len(self._rounds) < MOST_ROUNDS
+
     def answer(self, *, separate_picker: bool) -> str:
         """The model's last words, uncleaned. A `separate_picker` is the `tools` role."""
         while self._schemas and len(self._rounds) < MOST_ROUNDS:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from qunyou.decisions import declare
+from qunyou.features.attention.cues import has_name
 from qunyou.messages import Message
 
 WAYS = {
@@ -45,4 +46,4 @@ def how_addressed(
     folded = words.casefold()
     if any(word and word.casefold() in folded for word in trigger_words):
         return "word"
-    return "name" if name and name.casefold() in folded else ""
+    return "name" if has_name(folded, name.casefold()) else ""

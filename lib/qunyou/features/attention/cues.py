@@ -22,7 +22,7 @@ _EVERYDAY = frozenset(
 _BE_QUIET = (
     r"闭嘴|闭上你?的?嘴|住嘴|住口|闭麦|安静|消停|少说[两几]句|少说点话?|话[真太好]多|[太好真]吵"
     r"|吵死|(?:别|不要|不许|不准|少)再?(?:说话|说(?=了)|插嘴|插话|吵|刷屏|哔哔|逼逼|叭叭|bb)"
-    r"|没人?(?:问|叫)你|shut\s?up|be\s?quiet|stop\s?talking|stfu"
+    r"|没人?(?:问|叫)你|shut\s?(?:the\s?\w{4}\s?)?up|be\s?quiet|stop\s?talking|stfu"
 )
 _HINT = re.compile(_BE_QUIET)
 # The whole clause must be the order, so that "老板让我闭嘴" and "别闭嘴" are not.
@@ -30,6 +30,11 @@ _ORDER = re.compile(
     r"(?:你|您|这个?|机器人|bot|给我|快点?|赶紧|请|能不能|能|可不可以|可以|先|求你|求求你|麻烦|就|还是"
     rf"|可|保持|please|just|you|can|oh){{0,6}}(?:{_BE_QUIET}){{1,4}}"
     r"(?:[吧啊呀啦了吗么嘛哦你点儿]|行不行|好不好|行|好|可以|一?会|一?下|一点|机器人|bot|please|now){0,6}"
+)
+# A plain order needs no tidy clause, unless it is denied, reported, or meant for someone else.
+_PLAIN_ORDER = re.compile(r"闭嘴|住嘴|住口|别再?(?:说话|插嘴|插话|吵|刷屏|哔哔|逼逼|叭叭)")
+_BEFORE_AN_ORDER = re.compile(
+    r"(?:你|您|这个?|机器人|他妈的?|特么|tmd?|给[我爷姐]|给老[子娘]|快点?|赶紧|请|先|就|还是|能不能|可以){0,6}"
 )
 _CLAUSE_END = re.compile(r"[^\w\s]+|(?<=[^\x00-\x7f])\s+|\s+(?=[^\x00-\x7f])")
 
@@ -53,7 +58,14 @@ def says_be_quiet(text: str, name: str) -> bool:
     if not _HINT.search(text):
         return False
     clauses = _CLAUSE_END.split(text.replace(name, ""))
-    return any(_ORDER.fullmatch("".join(clause.split())) for clause in clauses)
+    return any(_is_an_order("".join(clause.split())) for clause in clauses)
+
+
+def _is_an_order(clause: str) -> bool:
+    plain = _PLAIN_ORDER.search(clause)
+    if plain and _BEFORE_AN_ORDER.fullmatch(clause[: plain.start()]):
+        return not clause[plain.end() :].startswith(("的", "是", "这", "用", "怎么", "架"))
+    return _ORDER.fullmatch(clause) is not None
 
 
 def has_name(text: str, name: str) -> bool:

@@ -40,7 +40,7 @@ def mark_addressed(turn: Turn) -> bool:
 
 @plugin.wake
 def decide(turn: Turn) -> Wake:
-    chat, way = turn.chat, turn.message.addressed
+    chat, way = turn.chat, turn.message.addressed or _mark_old_reply(turn)
     trigger = chat.settings.of(TriggerSettings)
     listens = trigger.listens and chat.id.is_group
     if way:
@@ -54,6 +54,15 @@ def decide(turn: Turn) -> Wake:
     if judged and judged.routine:
         return _ROUTINE[trigger.mode]
     return Wake(False, judged.reasons[:1] if judged else [reasons.NO_CAPS()])
+
+
+def _mark_old_reply(turn: Turn) -> str:
+    """A reply to a line of the bot's that the archive lacks. With an @, it would be to someone."""
+    message = turn.message
+    if message.reply_to and not message.mentions and turn.quoted and turn.quoted.from_bot:
+        message.addressed = "reply"
+        turn.chat.archive.amend(message.seq, addressed="reply")
+    return message.addressed
 
 
 @plugin.after_send

@@ -69,7 +69,8 @@ def hush(turn: Turn, length: timedelta = timedelta(hours=1)) -> str:
 def unhush(turn: Turn) -> str:
     """结束 #闭嘴"""
     with turn.chat.bot.silence.file(turn.chat.id).edit() as mutes:
-        mutes.hushed_until = 0
+        # QQ's mutes too, in case their end went unnoticed.
+        mutes.hushed_until = mutes.bot_until = mutes.everyone_until = 0
     return "我回来了。"
 
 

@@ -24,7 +24,8 @@ _NEGATED = re.compile(
 )
 # What may stand around the word when the clause is about the bot and nothing else.
 _AROUND = re.compile(
-    r"(?:[你您我真太好很挺超最也还就可是个的了啊呀吧啦哦呢死透么这那怎都才不没有别\W\d]"
+    r"(?:[你您我真太好很挺超最也还就可是个的了啊呀吧啦哦呢死透么这那怎都才不没有别哈嘿哇大小\W\d]"
+    r"|他妈|特么|回答得?"
     r"|一点|特别|非常|简直|实在|确实|果然|觉得|机器人|东西|玩意儿?|家伙|算不上|谈不上"
     r"|\b(?:you|are|re|so|such|an?|i|really|very|not|don|t|do|bot|the|that|s)\b)*"
 )

@@ -32,7 +32,7 @@ def catch_up(chat: Chat, state: State, rules: Rules, now: float) -> None:
     """Changes `state` alone, and no file."""
     state.seed = state.seed or chat.bot.rng.getrandbits(32)
     foreign = state.foreign_time
-    _notice_other_writers(state, rules)
+    _notice_other_writers(chat, state, rules)
     cycle, last_opener = state.cycle, state.last_key
     _take_in(_new_lines(chat.archive, state), state, rules)
     if chat.id.kind == "hermes":
@@ -43,10 +43,12 @@ def catch_up(chat: Chat, state: State, rules: Rules, now: float) -> None:
         timing.let_stand(state, foreign, now)
 
 
-def _notice_other_writers(state: State, rules: Rules) -> None:
+def _notice_other_writers(chat: Chat, state: State, rules: Rules) -> None:
     """A Hermes plugin, or hermes-proactive-chat, records messages in the state file itself."""
     if state.last_known > state.latest:
-        if state.last_user_message_time > state.last_message_time > 0:
+        # On QQ it is the archive that tells of responses, so a new file's own count stands.
+        counted = chat.id.on_qq and not state.latest
+        if state.last_user_message_time > state.last_message_time > 0 and not counted:
             state.hear(state.last_user_message_time, responds=not rules.in_group)
         else:
             state.start_cycle(state.last_known)

@@ -18,7 +18,7 @@ MOST_BUBBLES = 2
 # "不打扰你吧？" asks, and "别打扰我" tells: neither is the bot keeping away.
 _KEEPING_AWAY = re.compile(
     r"(?:不|别|没必要|不[宜便该想应]|不应该|不适合)[再去要]{0,2}(?:打扰|打搅|吵[他她]|烦[他她])"
-    r"(?![你您们到]{0,3}[吧吗]|我)"
+    r"(?![你您们到]{0,3}(?:[吧吗]|的话)|我)"
     r"|(?:won['’]t|not|shouldn['’]t|don['’]t want to) "
     r"(?:disturb|bother|interrupt) (?:him|her|them)",
     re.I,
@@ -26,9 +26,17 @@ _KEEPING_AWAY = re.compile(
 _ABOUT_ITS_TASK = re.compile(
     r"(?:^|[我就先，。]|暂时|还是|选择|决定)(?:保持(?:沉默|安静)|不(?:主动)?(?:发消息|发言?|开口|说话)了?)"
     r"(?:比较好|为好|吧)?(?:[。！.~～]|$)"
-    r"|(?:无需|不需要|不必|不适合)(?:主动)?(?:发送?消息|发送|发言|开口)"
+    r"|(?:无需|不需要|不必|不适合|不宜|不应?该)再?(?:主动)?(?:发送?消息|发送|发言|开口)"
     r"|\bI(?:['’]ll| will| should) (?:stay|remain|keep) (?:silent|quiet)\b"
     r"|^(?:silent|skip|沉默)[.。]?$|^[(（][^()（）]*[一-鿿]{2}[^()（）]*[)）]$|\{\s*\"\w+\"\s*:",
+    re.I,
+)
+# An opener speaks to someone. This speaks of them, and of holding back.
+_TO_THEM = re.compile(r"[你您]|大家|\byou", re.I)
+_OF_THEM = re.compile(r"(?<![其吉])[他她]|对方|用户|\b(?:he|she|him|her|the user)\b", re.I)
+_HOLDING_BACK = re.compile(
+    r"不[找发聊]|[天后点]再(?:说|找|聊|联系)|等(?:[他她]|对方|用户).{0,4}(?:回|忙完|有空)"
+    r"|让[他她](?:安心|专心|好好|先)|leave (?:him|her) (?:alone|be)|wait for (?:him|her)",
     re.I,
 )
 
@@ -38,7 +46,8 @@ def declines(text: str, *, check_in: bool = False) -> bool:
     # A last check-in may well end with "不打扰你啦".
     says_goodbye = check_in and "你" in text
     keeps_away = not says_goodbye and _KEEPING_AWAY.search(text)
-    return bool(not text or keeps_away or _ABOUT_ITS_TASK.search(text))
+    muses = _OF_THEM.search(text) and _HOLDING_BACK.search(text) and not _TO_THEM.search(text)
+    return bool(not text or keeps_away or muses or _ABOUT_ITS_TASK.search(text))
 
 
 def write_opener(

@@ -33,6 +33,8 @@ UPLOAD_SECONDS = 120
 DOWNLOAD_SECONDS = 20
 AVATAR_SECONDS = 5
 HISTORY_PAGE = 100
+# A chat's other lines wait behind this look-up.
+QUOTE_SECONDS = 3
 MOST_HISTORY_PAGES = 50
 QQ_HOSTS = (".qq.com", ".qq.com.cn", ".qpic.cn", ".qlogo.cn", ".gtimg.cn")
 
@@ -136,7 +138,7 @@ class Actions(Network):
 
     def message(self, chat: ChatId, message_id: str) -> Message | None:
         with contextlib.suppress(Refused):
-            found = inside(self.call("get_msg", {"message_id": as_id(message_id)}))
+            found = inside(self.call("get_msg", {"message_id": as_id(message_id)}, QUOTE_SECONDS))
             message, _ = read_message(found, self.self_id, self._clock.now())
             # Ids collide, and one from another chat must not be shown in this one.
             same_kind = found.get("message_type", chat.kind) == chat.kind

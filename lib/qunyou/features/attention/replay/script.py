@@ -36,7 +36,8 @@ def read_script(log: Iterable[Message], name: str, self_id: str, as_user: str = 
     if as_user:
         user, name = _find_member(messages, as_user)
     else:
-        user = next((each.user for each in messages if each.from_bot), self_id) or "bot"
+        user = next((each.user for each in messages if each.from_bot), self_id)
+        user = user or _mentioned_as(messages, name)
     if not any(each.mentions for each in messages):
         _mark_typed_mentions(messages, user, name)
     for message in messages:
@@ -68,6 +69,12 @@ def _find_member(messages: list[Message], wanted: str) -> tuple[str, str]:
     busiest = [user for user, _ in Counter(each.user for each in messages).most_common(3)]
     near = difflib.get_close_matches(wanted, [*names, *names.values()], 1) or busiest
     raise UsageError(f"--as {wanted}: they wrote nothing in this log. Try {' or '.join(near)}.")
+
+
+def _mentioned_as(messages: list[Message], name: str) -> str:
+    """Whom the log's `@name` stands for, in a home that has never learnt its own number."""
+    calls = (each for each in messages if len(each.mentions) == 1 and f"@{name}" in each.text)
+    return next((each.mentions[0] for each in calls), "bot")
 
 
 def _mark_typed_mentions(messages: list[Message], user: str, name: str) -> None:
