@@ -27,12 +27,11 @@ class SettingsError(UsageError):
 class DamagedFile(QunyouError):
     """A stored file that can't be read, and so is left exactly as it is."""
 
-    def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(
-            f"{path} is damaged ({cause}) and was left as it is. "
-            "Mend it in an editor, restore it from a backup, or delete it to start it afresh."
-        )
+    def __init__(self, path: Path, cause: str, remedy: str = "") -> None:
+        usual = "Mend it in an editor, restore it from a backup, or delete it to start it afresh."
+        super().__init__(f"{path} is damaged ({cause}) and was left as it is. {remedy or usual}")
         self.path = path
+        self.cause = cause
 
 
 class WriteFailed(QunyouError):

@@ -14,7 +14,7 @@ class BadImage(ValueError):
 
 def for_model(data: bytes, longest_side: int = LONGEST_SIDE) -> str:
     """A data URL of the picture as a JPEG of bounded size; of an animation, its first frame."""
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
@@ -22,6 +22,8 @@ def for_model(data: bytes, longest_side: int = LONGEST_SIDE) -> str:
                 raise BadImage(f"it is {image.width}×{image.height} pixels")
             image.thumbnail((longest_side, longest_side))
             upright = ImageOps.exif_transpose(image).convert("RGBA")
+    except UnidentifiedImageError as error:
+        raise BadImage(f"unreadable picture: it is none of {', '.join(FORMATS)}") from error
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise BadImage(f"unreadable picture: {error}") from error
     flat = Image.new("RGB", upright.size, "white")

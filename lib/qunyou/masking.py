@@ -32,7 +32,7 @@ class MaskingFormatter(logging.Formatter):
 def log_to_stderr(level: int, *, timed: bool) -> None:
     handler = logging.StreamHandler(sys.stderr)
     layout = "%(asctime)s %(levelname)s %(message)s" if timed else "%(message)s"
-    handler.setFormatter(MaskingFormatter(layout, "%Y-%m-%d %H:%M:%S"))
+    handler.setFormatter(MaskingFormatter(layout, "%Y-%m-%d %H:%M:%S%z"))
     # Libraries' warnings repeat, with tracebacks, what we report in one line.
     logging.basicConfig(level=logging.CRITICAL, handlers=[handler], force=True)
     logging.getLogger("qunyou").setLevel(level)

@@ -193,3 +193,26 @@ def test_a_killed_import_keeps_its_entries_and_the_vectors_paid_for(
     assert found("word34") == ["word34"]
     done = take("a.txt", text)
     assert (done.unchanged, done.embedded, len(paid), len(set(paid))) == (35, 15, 35, 35)
+
+
+def test_a_slip_in_one_line_does_not_delete_its_entry(take, held):
+    good = '{"term": "鸽了", "meaning": "没来"}\n{"term": "摸鱼", "meaning": "偷懒"}\n'
+    take("a.jsonl", good + '{"term": "潜水", "meaning": "不说话"}')
+    assert counts(take("a.jsonl", good.replace('"没来"', '"没到'))) == (0, 1, 0, 1)
+    assert held() == ["鸽了：没来", "摸鱼：偷懒"]
+
+
+def test_a_folder_tells_of_files_that_are_gone_or_too_old_to_read(stopped_bot, take, tmp_path):
+    take("books/a.txt", "鸽了：没来")
+    take("books/b.txt", "摸鱼：偷懒")
+    (tmp_path / "books/a.txt").rename(tmp_path / "books/c.xls")
+    done = api.import_sources(stopped_bot.core, [str(tmp_path / "books")])
+    assert [Path(each.file).name for each in done.skipped] == ["c.xls"]
+    assert "a.txt is gone" in done.notes[0]
+
+
+def test_with_no_model_a_look_up_is_answered_from_the_library(take, bot, group):
+    take("a.txt", "叠甲：发言前先声明，免得被骂")
+    bot.configure(models=None)
+    group.member("小林").asks("叠甲是什么意思")
+    assert group.new_messages() == ["知识库里写着：叠甲：发言前先声明，免得被骂"]

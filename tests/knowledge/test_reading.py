@@ -264,3 +264,32 @@ def test_any_text_gives_entries_or_a_message(kind, pieces):
         assert str(error).startswith("f:")
     else:
         assert all(each.text.strip() and each.line > 0 for each in drafts)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "expected"),
+    [
+        ("tsv", '摆烂\t"破罐子"破摔\n鸽了\t没来', [("摆烂", '"破罐子"破摔'), ("鸽了", "没来")]),
+        ("json", json.dumps(dict(TWO)), TWO),
+        ("csv", "鸽了;约了,没来\n摸鱼;上班,偷懒", [("鸽了", "约了,没来"), ("摸鱼", "上班,偷懒")]),
+        (
+            "csv",
+            "甲,一\n乙,二\n丙,三\n名称,说明",
+            [*zip("甲乙丙", "一二三", strict=True), ("名称", "说明")],
+        ),
+        (
+            "txt",
+            "Q1：怎么进\nA1：先装\n再登录\n\n别刷屏",
+            [("怎么进", "先装\n再登录"), ("", "别刷屏")],
+        ),
+        ("md", "# 群规\n## 不发广告\n## 不刷屏", [("群规", "不发广告"), ("群规", "不刷屏")]),
+        ("md", "# 指令\n#提醒 明天8点\n到时叫你", [("指令", "#提醒 明天8点\n到时叫你")]),
+    ],
+)
+def test_what_could_be_misread_is_not(kind, text, expected):
+    assert pairs(kind, text) == expected
+
+
+def test_a_row_above_what_reads_as_a_header_is_named():
+    [skipped] = read("f", "鸽了,没来\n名称,说明\n摸鱼,偷懒".encode(), "csv").skipped
+    assert skipped == (1, "it stands above the header in line 2")

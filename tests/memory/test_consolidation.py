@@ -362,3 +362,40 @@ def test_the_command_exits_1_with_one_line_on_failure(mind):
     assert (failed.returncode, len(failed.stderr.splitlines())) == (1, 1)
     done = mind.bot.cli("memory", "run", "--force", "--json")
     assert (done.returncode, json.loads(done.stdout)["messages"]) == (0, 1)
+
+
+def test_lines_that_another_program_archived_teach_too(mind):
+    mind.hears("@小友 我养了只猫", addressed="", mentions=("10000",))
+    mind.hears("你养的是狗吧", user="10000", addressed="")
+    mind.bot.start()
+    mind.learns(mind.fact("养猫", "只猫"), mind.shared("阿黄养狗", "是狗"))
+    assert mind.texts() == ["养猫"]
+
+
+def test_a_line_that_the_model_keeps_declining_in_prose_is_set_aside(mind):
+    mind.hears("养猫", "不该说的", "爱爬山")
+    mind.model.default = lambda r: "抱歉" if "不该说的" in r.text else mind.notes_every_line(r)
+    for _ in range(2):
+        mind.run()
+        assert mind.texts() == []
+    mind.run()
+    assert mind.texts() == ["养猫", "爱爬山"]
+
+
+def test_a_model_that_only_ever_answers_in_prose_loses_no_line(mind):
+    mind.hears("养猫", "爱爬山")
+    mind.model.default = lambda request: "好的"
+    for _ in range(4):
+        mind.run()
+    assert len(mind.requests) == 6
+    mind.model.default = mind.notes_every_line
+    mind.run()
+    assert mind.texts() == ["养猫", "爱爬山"]
+
+
+@pytest.mark.parametrize("sources", [[1], "m1", ["1"]])
+def test_looser_spellings_of_sources_and_importance_need_no_repair(mind, sources):
+    mind.hears("我养了只猫")
+    mind.learns(mind.fact("养猫", "只猫", sources=sources, importance="0.8"))
+    assert [(e.sources, e.importance) for e in mind.entries()] == [((1,), 0.8)]
+    assert len(mind.requests) == 1

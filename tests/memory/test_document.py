@@ -246,3 +246,16 @@ def test_show_history_and_restore_on_the_command_line(learnt):
     assert learnt.bot.cli("memory", "restore", 1, "--chat", learnt.id).returncode == 0
     shown = json.loads(learnt.bot.cli("memory", "show", "--json").stdout)
     assert [entry["text"] for entry in shown["entries"]] == ["周五开黑", "养猫"]
+
+
+def test_deleting_the_last_entry_along_with_the_comment_is_an_edit(mind):
+    mind.hears("养猫，爱爬山")
+    mind.learns(mind.fact("养猫", "养猫"), mind.fact("爱爬山", "养猫"))
+    mind.write(mind.path.read_text("utf-8").partition("- [2]")[0])
+    assert [(entry.text, entry.sources) for entry in mind.entries()] == [("养猫", (1,))]
+
+
+def test_doctor_tells_when_typed_entries_leave_no_room(mind):
+    mind.write("## 成员 10002 阿黄\n" + "".join(f"- 第 {n} 件事\n" for n in range(101)))
+    findings = upkeep.memories_can_be_read(mind.bot.core, False)
+    assert any("fill the limit" in each.detail for each in findings)

@@ -185,3 +185,19 @@ def test_switching_ones_memory_off_and_on(mind, model, people):
     assert "咪咪" in note_in(model)
     mind.run()
     assert mind.seen() == ["@小友 开了", "好的"]
+
+
+def test_the_groups_cleared_memory_does_not_come_back_from_unread_lines(mind, group, people):
+    people[0].asks("改成周六开黑，我换了工作")
+    group.owner.says("#清空群记忆")
+    mind.learns(mind.shared("周六开黑", "周六"), mind.fact("换了工作", "周六"))
+    assert "周六开黑" not in mind.texts() and "换了工作" in mind.texts()
+
+
+def test_a_promise_is_hidden_from_others_once_its_subject_opts_out(mind, people):
+    huang, lin = people
+    huang.asks("我周三面试")
+    mind.learns(mind.shared("阿黄周三面试", "面试", "promises"))
+    assert "面试" in reply_to(lin, "#群记忆")
+    reply_to(huang, "#禁用我的记忆")
+    assert "面试" not in reply_to(lin, "#群记忆") + reply_to(lin, "#搜索记忆 面试")

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from qunyou.errors import UsageError
 from qunyou.features.memory import api, hooks
 from qunyou.plugin import ChatId, Message, Turn
 
@@ -152,3 +153,17 @@ def test_a_namesake_keeps_their_facts(mind):
     mind.learns(mind.fact("养猫", "养猫"), mind.shared("阿黄的狗是群宠", "养狗"))
     api.forget(mind.bot.core, "10002", ChatId.parse(mind.id))
     assert mind.texts() == ["阿黄的狗是群宠"]
+
+
+def test_a_typed_entry_that_names_them_goes_though_they_have_no_section(mind):
+    mind.hears("在吗", user="10003")
+    mind.write("## 稳定记忆\n- 小林住在杭州\n- 周五开黑\n")
+    api.forget(mind.bot.core, "@10003")
+    assert mind.texts() == ["周五开黑"]
+    assert mind.holders("小林") == []
+
+
+def test_a_nickname_is_refused_rather_than_reported_as_forgotten(mind):
+    mind.hears("在吗", user="10003")
+    with pytest.raises(UsageError, match="by QQ number"):
+        api.forget(mind.bot.core, "小林")

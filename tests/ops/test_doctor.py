@@ -61,7 +61,7 @@ def test_offline_touches_no_network_and_no_file(stopped_bot, qunyou, model, qq, 
         (".env", "KEY：x", "settings", "write NAME=value"),
         ("state/format.json", '{"version": 99}', "state", "-> Update qunyou"),
         ("state/chats/group-1/mood.json", '{"a": ', "state", "mood.json is damaged"),
-        ("state/forgotten.json", '{"requests": 3}', "state", "-> Mend it in an editor"),
+        ("state/forgotten.json", '{"requests": 3}', "state", "-> Mend it or restore it"),
         ("state/alerts.json", '{"alerts": 3}', "state", "alerts.json is damaged"),
         ("state/listener.json", "", "state", "listener.json is damaged"),
         ("state/outbox/waiting/a.jsonl", "{}", "state", "a.jsonl is damaged"),
@@ -247,3 +247,21 @@ def test_the_report_is_fit_for_a_public_place(stopped_bot, qunyou, model, tmp_pa
         assert private not in report
     qunyou("doctor", "--report", tmp_path / "report.md")
     assert "| failure | model chat |" in (tmp_path / "report.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("settings", "file", "problem"),
+    [
+        ({"models": None}, "", "no chat model is set"),
+        ({"onebot": None}, "", "no OneBot is set"),
+        ({"persona": "nobody"}, "", "nobody"),
+        ({}, "state/forgotten.json", "could come back"),
+        ({}, "state/chats/group-20001/reminders.json", "reminders.json is damaged"),
+    ],
+)
+def test_status_is_unwell_when_the_bot_cannot_work(stopped_bot, qunyou, settings, file, problem):
+    assert problem not in qunyou("status").out
+    stopped_bot.configure(**settings)
+    if file:
+        stopped_bot.write(file, "{")
+    assert problem in qunyou("status").out

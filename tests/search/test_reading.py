@@ -197,3 +197,16 @@ def test_a_mangled_log_gives_messages_or_one_line_of_error(read, form):
             assert all(user and isinstance(text, str) for _, user, _, text in messages)
 
     check()
+
+
+def test_in_a_private_export_a_body_line_that_starts_with_a_time_is_text(tmp_path):
+    (path := tmp_path / "log.txt").write_text(
+        "2024-03-05 9:07:01 小明\n早\n\n2024-03-05 9:08:00 小红\n通知\n2024-03-06 20:00:00 开会\n",
+        "utf-8",
+    )
+    assert [each.text for each in ChatLog(path, ZONE)] == ["早", "通知\n2024-03-06 20:00:00 开会"]
+
+
+def test_another_programs_kind_of_message_is_ordinary_talk(tmp_path):
+    (path := tmp_path / "log.jsonl").write_text(json.dumps(RECORDS[0] | {"kind": "text"}))
+    assert [each.kind for each in ChatLog(path, ZONE)] == [""]

@@ -205,6 +205,11 @@ class ChatArchive:
         """The days' logs and the imported ones."""
         return [Log(path) for path in sorted(self.logs.folder.rglob("*.jsonl"))]
 
+    def name_of(self, user: str) -> str:
+        """What they last went by in a live line, however long ago."""
+        theirs = (each for each in self.newest_first(_needle(user)) if each.user == user)
+        return next((each.name for each in theirs), "")
+
     def covered_by(self, erasure: Erasure) -> list[int]:
         """Their lines and the replies to them, and the bot's other lines that may repeat them."""
 

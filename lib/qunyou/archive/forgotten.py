@@ -4,8 +4,11 @@ from datetime import datetime
 
 from pydantic import AwareDatetime, Field
 
+from qunyou.errors import DamagedFile
 from qunyou.messages import ChatId, Message
 from qunyou.store import Record, Stamp, Store, stamp
+
+_REMEDY = "Mend it or restore it: without it, what people had erased could come back."
 
 
 class Erasure(Record):
@@ -16,6 +19,8 @@ class Erasure(Record):
     chat: str = ""
     # The `seq` of each line that goes, by chat. Kept until every store is done with them.
     seqs: dict[str, list[int]] = Field(default_factory=dict)
+    # What they last went by, by chat; kept as long.
+    names: dict[str, str] = Field(default_factory=dict)
     done: bool = False
 
     def reaches(self, chat: ChatId) -> bool:
@@ -33,11 +38,15 @@ class _Requests(Record):
 class Forgotten:
     def __init__(self, store: Store) -> None:
         self._document = store.document("forgotten.json", _Requests)
+        self.path = self._document.path
         self._read: tuple[Stamp, list[Erasure]] = None, []
 
     def requests(self) -> list[Erasure]:
         if (current := stamp(self._document.path)) != self._read[0]:
-            self._read = current, self._document.read().requests
+            try:
+                self._read = current, self._document.read().requests
+            except DamagedFile as damage:
+                raise DamagedFile(damage.path, damage.cause, _REMEDY) from None
         return self._read[1]
 
     def in_chat(self, chat: ChatId) -> list[Erasure]:

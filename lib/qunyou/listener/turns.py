@@ -17,6 +17,7 @@ from qunyou.plugin import reasons
 from qunyou.plugin.answering import compose
 from qunyou.plugin.bot import Bot
 from qunyou.plugin.chat import Chat
+from qunyou.plugin.services import Knowledge
 from qunyou.plugin.turn import Turn, Wake
 from qunyou.turn.prompt import may_stay_silent
 
@@ -152,7 +153,7 @@ class Turns:
     def _answer(self, turn: Turn, wake: Wake) -> str:
         """Why nothing was said; empty if something was."""
         instruction = wake.instruction or ("" if wake.asked else may_stay_silent())
-        text = compose(turn, instruction)
+        text = self._without_a_model(turn) or compose(turn, instruction)
         if _is_gone(turn):
             return RECALLED()
         if wake.still_wanted and not wake.still_wanted():
@@ -162,6 +163,11 @@ class Turns:
         if item.why == BLOCKED_WORD():
             self._apologise(turn, turn.chat.stock_line("unavailable"))
         return "" if turn.spoke else item.why or NOTHING_TO_SAY()
+
+    def _without_a_model(self, turn: Turn) -> str:
+        if not turn.asked or self._bot.models.targets("chat", turn.chat.id):
+            return ""
+        return self._bot.find(Knowledge).look_up(turn.chat, turn.words)
 
     def _apologise(self, turn: Turn, line: str) -> None:
         chat, now = turn.chat, turn.now

@@ -169,9 +169,8 @@ class Models:
             if not last.logged:
                 self._complain(str(last))
                 last.logged = True
-            if (
-                last.kind == "moderation"
-            ):  # The caller can mend that; a fallback would only hide it.
+            # The caller can mend that; a fallback would only hide it.
+            if last.kind == "moderation":
                 break
         raise last
 
@@ -192,7 +191,8 @@ class Models:
             )
         except web.WebError as error:
             billed = error.fault not in ("unreachable", "forbidden")
-            raise failure("passing", target, str(error), billed=billed) from None
+            hint = "; its `timeout` setting allows more" * (error.fault == "timeout")
+            raise failure("passing", target, f"{error}{hint}", billed=billed) from None
         may_be_error = not response.ok or b'"error"' in response.body
         body = response.json() if may_be_error else None
         raise_for_error(target, response, body, self._clock.now())
@@ -257,9 +257,8 @@ class Models:
             took = {"latency_ms": round((time.monotonic() - started) * 1000), "outcome": outcome}
             try:
                 self.ledger.append(now.date(), call | asdict(usage) | _cost(usage, target) | took)
-            except (
-                WriteFailed
-            ) as error:  # The reservation stands for it, and the answer is paid for.
+            except WriteFailed as error:
+                # The reservation stands for it, and the answer is paid for.
                 log.error("%s", error)
         self._alerts.close(incident, f"模型 {target.model} 恢复正常了。")
         return result

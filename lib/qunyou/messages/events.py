@@ -10,6 +10,8 @@ from qunyou.messages.chat_id import ChatId
 
 # Something other than text: {"type": "image" | "voice" | "video" | "file" | "forward" | …}
 Segment = dict[str, Any]
+# Of a message that isn't ordinary talk. A "note" is the bot's, and unsent.
+KINDS = ("command", "poke", "auto_reply", "note")
 
 
 class Role(IntEnum):
@@ -31,7 +33,7 @@ class Message:
     mentions: tuple[str, ...] = ()
     reply_to: str = ""
     segments: tuple[Segment, ...] = ()
-    # "" for ordinary talk, else "command", "poke", "auto_reply", or "note" (the bot's, unsent).
+    # "" for ordinary talk, else one of KINDS.
     kind: str = ""
     # How it addresses the bot: "", "mention", "reply", "word", "name", "poke" or "private".
     addressed: str = ""

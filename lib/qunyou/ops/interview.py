@@ -5,7 +5,7 @@ import getpass
 import re
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -23,12 +23,13 @@ from qunyou.settings.fields import plain
 from qunyou.web import is_loopback
 
 MODEL_QUESTION = f"""1/5 The model. Paste a DeepSeek key, or type a base URL or a provider:
-    {", ".join(each.name for each in PROVIDERS)}."""
+    {", ".join(each.name for each in PROVIDERS)}.
+    After a provider's name alone, its key is asked for and not shown."""
 ONEBOT_QUESTION = f"""2/5 QQ. Turn on a WebSocket server in NapCat, LLOneBot or the like.
     Type its address, and its token if it has one: {USUAL_ONEBOT} TOKEN
     To have it connect to us, type: listen 127.0.0.1:6199 TOKEN"""
 OWNER_QUESTION = "3/5 Your own QQ number. The owner gives the commands, and gets the alerts."
-GROUPS_QUESTION = "4/5 The groups to serve, separated by commas."
+GROUPS_QUESTION = "4/5 The groups to serve, separated by commas. Those served already stay."
 BEHAVIOUR_QUESTION = """5/5 How should it behave?
     1  called     It answers only when called.
     2  member     It also joins in, as a member of the group.
@@ -187,8 +188,10 @@ class Interview:
                 said = " ".join(probes.try_model(self._bot, target).split())[:100]
                 tell(f"    {target.model} answers: {said}")
             except ModelError as error:
-                if error.kind in ("config", "bad request") or not self._keeps_untried(error):
+                if error.kind in ("config", "bad request"):
                     raise
+                if not self._keeps_untried(error):
+                    raise QunyouError("nothing was saved.") from None
         self._save(change)
 
     def _pick_model(self, target: Target) -> str:
@@ -229,23 +232,26 @@ class Interview:
     def _set_owners(self, answer: str) -> None:
         self._save(setup.owners_change(answer, self._account.number if self._account else ""))
 
-    def _ask_groups(self) -> None:
+    def _joined_groups(self) -> Mapping[str, str]:
         onebot = self._bot.settings.onebot
-        if self._asking and self._online and not self._account and onebot.transport == "forward":
+        if self._online and not self._account and onebot.transport == "forward":
             with contextlib.suppress(QunyouError):
                 self._account = probes.try_onebot(onebot)
-        groups = list(self._account.groups.items())[:MOST_LISTED] if self._account else []
+        return self._account.groups if self._account else {}
+
+    def _ask_groups(self) -> None:
+        groups = list(self._joined_groups().items())[:MOST_LISTED] if self._asking else []
         rows = [f"\n    {row:<2} {name} ({number})" for row, (number, name) in enumerate(groups, 1)]
         how = " Type their rows or numbers, or `all`." if rows else ""
         kept = ", ".join(chat.target for chat in self._bot.config.current.chats if chat.is_group)
         self._ask(GROUPS_QUESTION + how + "".join(rows), kept, self._set_groups)
 
     def _set_groups(self, answer: str) -> None:
-        joined = list(self._account.groups) if self._account else []
+        joined = list(self._joined_groups())
         rows = {str(row): number for row, number in enumerate(joined, 1)}
         words = re.split(r"[\s,;、]+", plain(answer))
-        if plain(answer).lower() == "all" and joined:
-            words = joined
+        if plain(answer).lower() == "all" and not (words := joined):
+            raise UsageError("QQ gave no list of groups. Give their numbers.")
         numbers = [rows.get(word, word) for word in words if word]
         change = setup.groups_change(self._bot, numbers)
         if joined and (strange := [number for number in numbers if number not in joined]):

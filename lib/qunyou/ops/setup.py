@@ -66,7 +66,9 @@ def model_target(bot: Bot, provider: str, key: str = "", model: str = "") -> Tar
     known = {each.name: each.url for each in PROVIDERS}
     url = known.get(plain(provider).lower(), plain(provider))
     if "://" not in url:
-        raise UsageError(f"that is no provider. Give a URL, or one of: {', '.join(known)}.")
+        raise UsageError(
+            f"that is no provider. Give an https:// URL, or one of: {', '.join(known)}."
+        )
     key_env = provider_at(url).key_env or OWN_KEY
     role = {"url": url, "model": model.strip(), "key_env": key_env}
     models = _checked(ModelSettings, {"chat": role}, "models")

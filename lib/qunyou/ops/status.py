@@ -1,20 +1,27 @@
 """How the bot is doing, from its files alone."""
 
 import contextlib
+import json
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice
+from pathlib import Path
 
-from qunyou.errors import DamagedFile
+from qunyou.errors import DamagedFile, UsageError
 from qunyou.features.health.api import Total, spending
+from qunyou.features.persona import api as persona
 from qunyou.jobs import JOBS, last_runs
-from qunyou.llm import Purpose
+from qunyou.llm import NoModel, Purpose
 from qunyou.networks.presence import NOT_RUNNING, Presence, listener_runs, presence_file
 from qunyou.plugin import Bot
 from qunyou.store import stamp
 
 # The listener gives a sign of life every minute.
 STUCK_AFTER = timedelta(minutes=5)
+MOST_DAMAGED = 5
 JOB_GRACE = timedelta(minutes=15)
 SCHEDULE = "Run `qunyou cron install`, or start the listener with --with-jobs."
 
@@ -68,6 +75,7 @@ class Status:
 def status(bot: Bot) -> Status:
     listener, problems = listener_status(bot), []
     problems += [listener.problem] if listener.problem else []
+    problems += [*_gaps_in_settings(bot), *islice(_damage(bot), MOST_DAMAGED)]
     try:
         jobs = job_statuses(bot, listener)
     except DamagedFile as damage:
@@ -84,7 +92,42 @@ def status(bot: Bot) -> Status:
     seen = ("listener", "qq", "job:")
     problems += [text for key, text in incidents.items() if not key.startswith(seen)]
     today, cap = spending(bot).today, bot.settings.budget.daily_tokens
+    problems = list(dict.fromkeys(problems))
     return Status(not problems, problems, listener, jobs, _outbox(bot), today, cap, incidents)
+
+
+def _gaps_in_settings(bot: Bot) -> Iterator[str]:
+    config = bot.config.current
+    if not any(bot.models.targets("chat", chat) for chat in (None, *config.chats)):
+        yield f"{NoModel('chat')}."
+    if not bot.settings.onebot.transport and any(chat.on_qq for chat in config.chats):
+        yield "QQ chats are listed, but no OneBot is set. Run `qunyou init`."
+    for name in sorted({each.persona for each in (config.general, *config.chats.values())}):
+        try:
+            persona.read(bot.home, name)
+        except UsageError as error:
+            yield str(error)
+
+
+def _damage(bot: Bot) -> Iterator[str]:
+    root, forgotten = bot.store.root, bot.archive.forgotten
+    documents = (path for path in root.glob("*.json") if path != forgotten.path)
+    checks: list[Callable[[], object]] = [forgotten.requests]
+    checks += (partial(require_json, path) for path in (*documents, *root.glob("chats/*/*.json")))
+    for check in checks:
+        try:
+            check()
+        except DamagedFile as damage:
+            yield str(damage)
+
+
+def require_json(path: Path) -> None:
+    try:
+        json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return  # The bot has just moved it.
+    except (ValueError, RecursionError, OSError) as error:
+        raise DamagedFile(path, str(error)) from error
 
 
 def listener_status(bot: Bot) -> ListenerStatus:

@@ -49,6 +49,8 @@ def _carry_out(bot: Bot, erasure: Erasure) -> None:
         seqs = {*erasure.seqs.get(str(chat), ()), *bot.archive.of(chat).covered_by(erasure)}
         if seqs:
             erasure.seqs[str(chat)] = sorted(seqs)
+            if name := bot.archive.of(chat).name_of(erasure.user):
+                erasure.names[str(chat)] = name
     bot.archive.forgotten.save(erasure)
     failure: Exception | None = None
     for step in _steps(bot, erasure, chats):
@@ -58,7 +60,7 @@ def _carry_out(bot: Bot, erasure: Erasure) -> None:
             failure = failure or error
     if failure:
         raise failure
-    bot.archive.forgotten.save(erasure.model_copy(update={"done": True, "seqs": {}}))
+    bot.archive.forgotten.save(erasure.model_copy(update={"done": True, "seqs": {}, "names": {}}))
 
 
 def _steps(bot: Bot, erasure: Erasure, chats: list[ChatId]) -> Iterator[Callable[[], object]]:

@@ -75,6 +75,12 @@ class Memories(Service):
         return "Nothing was learnt: memory is left out. See plugins.memory."
 
 
+class Knowledge(Service):
+    def look_up(self, chat: Chat, words: str) -> str:
+        """The entry that these words are about, if any, ready to be said."""
+        return ""
+
+
 class Attention(Service):
     def joins_in(self, chat: Chat) -> bool:
         """Whether the bot takes part unasked in this chat."""

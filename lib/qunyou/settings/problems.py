@@ -30,6 +30,8 @@ def unknown_key(path: KeyPath, valid: Iterable[str]) -> Problem:
     key, names = path[-1], sorted(valid)
     if ":" in key or "：" in key:
         return Problem(path, "unknown key. After a key, write a plain colon and then a space")
+    if key.partition(".")[0] in names:
+        return Problem(path, "unknown key. Put what follows the dot on an indented line of its own")
     if near := get_close_matches(key.lower(), names, n=1, cutoff=0.5):
         return Problem(path, f"unknown key. Did you mean '{near[0]}'?")
     return Problem(path, f"unknown key. Valid here: {', '.join(names)}")

@@ -43,17 +43,19 @@ def read_qq_text(source: Source, zone: tzinfo, conversation: str) -> Iterator[Me
 
 def _entries(source: Source, zone: tzinfo) -> Iterator[tuple[str, Message, list[str]]]:
     name, message, body, size = "", None, list[str](), 0
-    has_ids = after_rule = after_gap = False
+    has_ids = has_gaps = after_rule = after_gap = False
     for line in source.lines():
         if not (bare := line.strip()):
             after_gap = True
             continue
+        is_within = has_gaps and bool(message and body) and not after_gap
         if after_rule and (heading := _HEADING.fullmatch(bare)):
             if message:
                 yield name, message, body[:-1]
             name, message, has_ids = heading[2].strip(), None, False
-        elif header := _header(source, bare, zone, needs_id=has_ids):
+        elif header := _header(source, bare, zone, needs_id=has_ids or is_within):
             if message:
+                has_gaps = has_gaps or after_gap
                 yield name, message, body
             else:
                 has_ids = bool(_ID.search(bare))
@@ -70,7 +72,7 @@ def _entries(source: Source, zone: tzinfo) -> Iterator[tuple[str, Message, list[
 
 
 def _header(source: Source, line: str, zone: tzinfo, *, needs_id: bool) -> Message | None:
-    """In a group every header has an id, so a line that only starts with a time is text."""
+    """In a group every header has an id, and in private it follows a gap. The rest is text."""
     if not ((time := SPELLED.match(line)) and (rest := _AFTER_TIME.match(line, time.end()))):
         return None
     sender = line[rest.end() :].strip()

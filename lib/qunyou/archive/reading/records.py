@@ -7,6 +7,7 @@ from typing import Any
 
 from qunyou.archive.reading.times import YEARS, read_time
 from qunyou.messages import Message
+from qunyou.messages.events import KINDS
 
 _PLAIN_FIELDS = frozenset(("id", "time", "user", "name", "text", "mentions"))
 _FILE_NAME = re.compile(r"\[(图片|视频|语音|表情)[:：\d][^\[\]]*\]")
@@ -33,6 +34,8 @@ def read_record(record: object, zone: tzinfo) -> Message | None:
     except ValueError as error:
         raise ValueError(f"{error}. A message needs a time, a user and a text") from None
     message.user = message.user.strip()
+    # Other programs call ordinary talk "text", "group" and so on.
+    message.kind = message.kind if message.kind in KINDS else ""
     if not message.user:
         raise ValueError("its 'user' is empty. Say who wrote it")
     return message

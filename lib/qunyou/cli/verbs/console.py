@@ -1,5 +1,6 @@
 """The web pages."""
 
+import argparse
 import logging
 import signal
 
@@ -8,7 +9,13 @@ from qunyou.masking import log_to_stderr
 from qunyou.plugin.verbs import Argument, Invocation
 
 
-@core.verb("console", Argument("--port", type=int, help="default: console.port, which is 6180"))
+def _port(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 6 and int(text) < 2**16):
+        raise argparse.ArgumentTypeError("give a port from 1 to 65535")
+    return int(text)
+
+
+@core.verb("console", Argument("--port", type=_port, help="default: console.port, which is 6180"))
 def console(run: Invocation) -> None:
     """Serve the web console. It works with no settings, and while the listener is down."""
     from qunyou.cli.serving import open_console

@@ -95,7 +95,9 @@ def _report(run: Invocation) -> None:
     model = next((each.model for each in bot.models.targets("chat")), "")
     onebot = settings.onebot.url or settings.onebot.listen
     if onebot:
-        then = "Start it with ./run (or `qunyou`), then @ it in a group."
+        in_groups = any(chat.is_group for chat in bot.config.current.chats)
+        how = "@ it in a group" if in_groups else "write to it"
+        then = f"Start it with ./run (or `qunyou`), then {how}."
     elif run.args.hermes:
         then = "See what it would do: qunyou tick --dry-run"
     else:

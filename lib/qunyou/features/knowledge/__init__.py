@@ -4,5 +4,7 @@ from qunyou.features.knowledge.settings import KnowledgeSettings
 from qunyou.plugin import Plugin
 
 plugin = Plugin(
-    "knowledge", settings=KnowledgeSettings, parts=["hooks", "commands", "cli", "jobs", "upkeep"]
+    "knowledge",
+    settings=KnowledgeSettings,
+    parts=["hooks", "commands", "services", "cli", "jobs", "upkeep"],
 )

@@ -1,5 +1,6 @@
 """From sources to the library: read them all, change the file once, then index and embed."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -13,12 +14,13 @@ from qunyou.features.knowledge import sources
 from qunyou.features.knowledge.entries import Entry, Line
 from qunyou.features.knowledge.finding import Library
 from qunyou.features.knowledge.merging import Counts, merge
-from qunyou.features.knowledge.reading import FORMATS, Reading, read
+from qunyou.features.knowledge.reading import FORMATS, Reading, format_of, read
 from qunyou.features.knowledge.settings import KnowledgeSettings
 from qunyou.features.knowledge.sources import Source
 from qunyou.plugin import Bot, ChatId
 
 PIPED = "standard input"
+MOST_UNREAD = 20_000
 # A bar for a stage of the work, given its name and total: `Invocation.progress` is one.
 Bars = Callable[[str, float | None], AbstractContextManager[Callable[[float], None]]]
 
@@ -55,6 +57,7 @@ class Import:
         self._bot, self._chat, self._encoding = bot, str(chat or ""), encoding
         self._whole: dict[str, list[Entry]] = {}
         self._additions: dict[str, list[Entry]] = {}
+        self._unread = ""
         self.result = Imported()
 
     def take(self, given: str, kind: str = "") -> None:
@@ -75,6 +78,7 @@ class Import:
 
     def take_reading(self, name: str, reading: Reading, *, whole: bool) -> None:
         self.result.skipped += [Skip(name, each.line, each.cause) for each in reading.skipped]
+        self._unread += reading.unread[: max(MOST_UNREAD - len(self._unread), 0)]
         if not reading.drafts:
             self.result.errors.append(f"{name}: it holds no entries. See docs/knowledge.md.")
             return
@@ -116,7 +120,7 @@ class Import:
     def _merged(self, lines: list[Line], more: dict[str, Any] | None) -> list[Line]:
         for offered, whole in ((self._whole, True), (self._additions, False)):
             if offered:
-                lines, counts = merge(lines, offered, whole=whole, more=more)
+                lines, counts = merge(lines, offered, whole=whole, more=more, unread=self._unread)
                 self._count(counts)
         return lines
 
@@ -136,8 +140,23 @@ class Import:
         elif not (given and (path := Path(given)).is_dir()):
             yield partial(sources.from_file, Path(given), kind)
         elif files := list(sources.files_in(path)):
+            self._note_folder(path)
             yield from (partial(sources.from_file, each, kind) for each in files)
         else:
             self.result.errors.append(
                 f"{given}: it has no file of these kinds: {', '.join(FORMATS)}."
             )
+
+    def _note_folder(self, folder: Path) -> None:
+        for path in sources.files_in(folder, sources.is_old_office):
+            self.result.skipped.append(Skip(str(path), 1, "save it as .xlsx or .docx first"))
+        inside = f"{folder.resolve()}{os.sep}"
+        known = {name for each in self._bot.shared(Library).file.entries() for name in each.sources}
+        suffix = f" ({self._chat})" if self._chat else ""
+        for name in sorted(known):
+            path = Path(name.removesuffix(suffix))
+            if name.startswith(inside) and format_of(path.name) and not path.exists():
+                self.result.notes.append(
+                    f"{path} is gone, and its entries stay. "
+                    "`qunyou knowledge remove --source` takes them out."
+                )

@@ -23,9 +23,11 @@ def merge(
     *,
     whole: bool,
     more: dict[str, Any] | None = None,
+    unread: str = "",
 ) -> tuple[list[Line], Counts]:
     """Entries by their source. A `whole` source replaces all that it gave before; any other, only
-    what it gave under the same titles. An entry stays while any of its sources has it.
+    what it gave under the same titles. An entry stays while any of its sources has it, or
+    while it is named in the `unread` lines: a slip in editing must not delete it.
     """
     wanted: dict[tuple[str, str, str], Entry] = {}
     for source, entries in offered.items():
@@ -43,7 +45,8 @@ def merge(
             kept.append(line)
             continue
         new = wanted.pop(_identity(old), None)
-        superseded = not new and (whole or (old.chat, old.title) in titles)
+        is_gone = whole and (old.title or old.text) not in unread
+        superseded = not new and (is_gone or (old.chat, old.title) in titles)
         staying = [s for s in old.sources if s not in offered or not (superseded or new)]
         sources = (*staying, *(new.sources if new else ()))
         if set(sources) == set(old.sources):

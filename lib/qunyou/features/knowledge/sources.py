@@ -1,7 +1,7 @@
 """Where entries come from: files, folders, standard input, addresses and the CHIME set."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -42,11 +42,15 @@ def is_address(text: str) -> bool:
     return text.lower().startswith(("http://", "https://"))
 
 
-def files_in(folder: Path) -> Iterator[Path]:
-    """Those that can be imported, less hidden ones and Office's lock files."""
+def is_old_office(name: str) -> bool:
+    return name.lower().endswith((".xls", ".doc", ".wps", ".et"))
+
+
+def files_in(folder: Path, fits: Callable[[str], object] = format_of) -> Iterator[Path]:
+    """Those whose name fits, less hidden ones and Office's lock files."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        wanted = (name for name in names if format_of(name) and not name.startswith((".", "~$")))
+        wanted = (name for name in names if fits(name) and not name.startswith((".", "~$")))
         yield from (Path(parent, name) for name in sorted(wanted))
 
 

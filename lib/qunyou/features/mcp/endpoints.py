@@ -10,6 +10,12 @@ from qunyou.masking import add_secrets
 from qunyou.plugin import Bot
 from qunyou.settings.loading import SECRET_NAME
 
+# Any other may be a key. Masking these would blank out Asia/Shanghai in every chat.
+_NO_SECRET = re.compile(
+    r"TZ|LANG|LC_\w+|NODE_ENV|\w*(?:TIMEZONE|ENCODING|LEVEL|MODE|REGION|LOCALE|MODEL)"
+    r"|accept[\w-]*|content-type",
+    re.I,
+)
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
 
 
@@ -44,7 +50,8 @@ def endpoint_of(bot: Bot, server: McpServer) -> Endpoint:
     url = filled(server.url)
     # A server that rejects `Bearer TOKEN` quotes the token alone.
     add_secrets(word for value in headers.values() for word in value.split()[1:])
-    add_secrets([*env.values(), *headers.values()])
+    named = (env | headers).items()
+    add_secrets(value for name, value in named if not _NO_SECRET.fullmatch(name))
     query = parse_qsl(urlsplit(url).query)
     add_secrets(value for name, value in query if SECRET_NAME.search(name))
     args, cwd = list(map(filled, server.args)), bot.home.resolve(server.cwd)

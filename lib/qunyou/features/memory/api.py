@@ -25,8 +25,9 @@ from qunyou.features.memory.operations import Invalid, NotStored, checked_text
 from qunyou.features.memory.progress import progress_file
 from qunyou.features.memory.settings import MemorySettings
 from qunyou.features.memory.withdrawn import Withdrawn
-from qunyou.plugin import Bot, Chat, ChatId, Message
+from qunyou.plugin import Bot, Chat, ChatId, Erasure, Message
 from qunyou.plugin.forgetting import forget_person
+from qunyou.settings.fields import plain
 from qunyou.store import stamp
 
 __all__ = ["Conflict", "Entry", "Tally"]
@@ -161,9 +162,19 @@ def consolidate(chat: Chat) -> Tally:
 
 def forget(bot: Bot, user: str, chat: ChatId | None = None) -> int:
     """Erase a person from every store, for good. Returns how many messages went."""
-    if not user.strip():
+    return sum(map(len, forget_person(bot, person(bot, user), chat).seqs.values()))
+
+
+def person(bot: Bot, typed: str) -> str:
+    """A QQ number; or another id, which imported logs and the terminal use, if it is on record."""
+    user = typed.strip()
+    if (number := plain(user).removeprefix("@")).isdecimal():
+        return number
+    erasure = Erasure(user=user, time=bot.now)
+    stored = map(bot.chat, bot.archive.chats() if user else ())
+    if not any(chat.archive.covered_by(erasure) for chat in stored):
         raise UsageError("say whom to forget, by QQ number.")
-    return sum(map(len, forget_person(bot, user.strip(), chat).seqs.values()))
+    return user
 
 
 def add_entries(chat: Chat, entries: Iterable[NewEntry], *, dry_run: bool = False) -> Added:

@@ -28,6 +28,10 @@ class BadAnswer(QunyouError):
         self.cut_off = cut_off
 
 
+class InProse(BadAnswer):
+    """Which is how some models decline."""
+
+
 def ask(chat: Chat, purpose: Purpose, rules: str, material: str) -> list[object]:
     """The operations in the answer, unchecked. Raises ModelError or BadAnswer."""
     token = os.urandom(6).hex()
@@ -42,7 +46,7 @@ def ask(chat: Chat, purpose: Purpose, rules: str, material: str) -> list[object]
         raise BadAnswer("was cut off", cut_off=True)
     answer = loose_json(completion.text, repair=False)
     if not isinstance(answer, dict) or not isinstance(answer.get("operations"), list):
-        raise BadAnswer("is not a whole JSON object with operations")
+        raise InProse("is not a whole JSON object with operations")
     if answer.get("batch_id") != token:
         raise BadAnswer("has the wrong batch_id")
     if len(answer["operations"]) > MOST_OPERATIONS:

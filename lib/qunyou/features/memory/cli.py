@@ -6,7 +6,6 @@ from qunyou.errors import UsageError
 from qunyou.features.memory import plugin
 from qunyou.plugin import Chat, Erasure
 from qunyou.plugin.verbs import JSON, YES, Argument, Invocation, chat_id
-from qunyou.settings.fields import plain
 
 _CHAT = Argument("--chat", type=chat_id, help="which chat; needless if only one has a memory")
 
@@ -90,7 +89,7 @@ def forget(run: Invocation) -> int:
     from qunyou.features.memory import api
 
     bot, where = run.bot, run.args.chat
-    user = plain(given) if (given := run.args.user.strip()).isdecimal() else given
+    user = api.person(bot, run.args.user)
     if not run.args.yes:
         erasure = Erasure(user=user, chat=str(where or ""), time=bot.now)
         for chat in filter(erasure.reaches, bot.archive.chats()):

@@ -33,8 +33,9 @@ def _file(turn: Turn) -> MemoryFile:
 
 def _visible(turn: Turn) -> list[Entry]:
     """The group's entries and the asker's own. Nobody sees another member's."""
-    entries, now = _file(turn).current(), turn.now
-    return [e for e in entries if e.is_current(now) and e.owner in ("", turn.user)]
+    hidden = progress_file(turn.chat).read().switched_off - {turn.user}
+    current = (entry for entry in _file(turn).current() if entry.is_current(turn.now))
+    return [e for e in current if e.owner in ("", turn.user) and e.user not in hidden]
 
 
 def _listed(turn: Turn, entries: Iterable[Entry]) -> str:
@@ -181,6 +182,8 @@ def switch_on(turn: Turn) -> str:
 )
 def clear_shared(turn: Turn) -> str:
     """清掉群记忆（各人自己的还在）"""
+    with progress_file(turn.chat).edit() as progress:
+        progress.cleared_seq = turn.message.seq
     with _file(turn).edit() as memory:
         gone = memory.remove(lambda entry: entry.section and not entry.owner)
     return f"好，清掉了 {len(gone)} 条。"

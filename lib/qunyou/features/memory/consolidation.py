@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from qunyou.features.memory import asking, limits, material
-from qunyou.features.memory.asking import BadAnswer
+from qunyou.features.memory.asking import BadAnswer, InProse
 from qunyou.features.memory.entries import Memory
 from qunyou.features.memory.file import Conflict, MemoryFile, Snapshot
 from qunyou.features.memory.material import Consent, Line
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 REFUSALS = ("moderation", "bad request")
 MOST_SET_ASIDE = 100
+TRIES_BEFORE_HALVING = 3
 
 
 @dataclass
@@ -59,7 +60,8 @@ def batch_of(
     writers = {each.user: each.name for each in by_seq.values() if not each.from_bot}
     names = memory.names() | chat.archive.names() | writers
     names.pop(chat.self_id, None)
-    return Batch(by_seq, now, chat.settings.name, names, Consent.of(chat).opted_out, imported)
+    opted_out, cleared = Consent.of(chat).opted_out, progress_file(chat).read().cleared_seq
+    return Batch(by_seq, now, chat.settings.name, names, opted_out, imported, cleared)
 
 
 class Consolidation:
@@ -72,6 +74,8 @@ class Consolidation:
         self._file, self._progress = chat.local(MemoryFile), progress_file(chat)
         self._mark = "imported" if imported else "read"
         self._has_condensed = False
+        # Whether an answer in prose has been found to mean a refusal.
+        self._refuses_in_prose = False
         # The last `seq` that `chunks` has looked at.
         self._seen = 0
 
@@ -117,9 +121,10 @@ class Consolidation:
         return chosen == "all" or smart or not chat.id.is_group
 
     def _noting(self, messages: Iterable[Message]) -> Iterator[Message]:
+        self_id = self._chat.self_id
         for message in messages:
             self._seen = message.seq
-            yield message
+            yield material.with_flags(message, self_id)
 
     def _learn_or_halve(self, chunk: list[Line]) -> None:
         if self._is_learnt(chunk):
@@ -129,10 +134,8 @@ class Consolidation:
             self._learn_or_halve(chunk[len(chunk) // 2 :])
             return
         # The message is to blame only if the same prompt is taken without it, and not with it.
-        memory = self._file.read(self._now).memory
-        without = batch_of(self._chat, memory, [], self._now, imported=self._imported)
         try:
-            self._ask(asking.learning_material(memory, without))
+            self._ask_without_messages()
         except BadAnswer:
             pass
         except ModelError as error:
@@ -144,6 +147,11 @@ class Consolidation:
         if not self._is_learnt(chunk):
             self._set_aside(chunk[0])
 
+    def _ask_without_messages(self) -> None:
+        memory = self._file.read(self._now).memory
+        without = batch_of(self._chat, memory, [], self._now, imported=self._imported)
+        self._ask(asking.learning_material(memory, without))
+
     def _is_learnt(self, chunk: list[Line]) -> bool:
         """False if the provider refused it."""
         try:
@@ -151,11 +159,23 @@ class Consolidation:
         except (ModelError, BadAnswer) as error:
             if isinstance(error, ModelError) and error.kind in REFUSALS:
                 return False
+            if isinstance(error, InProse) and self._is_a_refusal():
+                return False
             if error.cut_off if isinstance(error, BadAnswer) else error.billed:
                 with self._progress.edit() as progress:
                     progress.overruns += 1
             raise
         return True
+
+    def _is_a_refusal(self) -> bool:
+        """Prose is, once it has come again and again from a model that can answer properly."""
+        if not self._refuses_in_prose:
+            with self._progress.edit() as progress:
+                progress.prose_answers += 1
+            if progress.prose_answers >= TRIES_BEFORE_HALVING:
+                self._ask_without_messages()
+                self._refuses_in_prose = True
+        return self._refuses_in_prose
 
     def _learn(self, chunk: list[Line]) -> None:
         before = self._file.read(self._now)
@@ -224,9 +244,9 @@ class Consolidation:
                     "The next run goes on without it."
                 )
             self._file.write(before, memory)
-        if self._progress.read().overruns:
+        if (progress := self._progress.read()).overruns or progress.prose_answers:
             with self._progress.edit() as progress:
-                progress.overruns = 0
+                progress.overruns = progress.prose_answers = 0
 
     def _count(self, outcome: Outcome, messages: int) -> None:
         tally = self.tally
@@ -237,6 +257,8 @@ class Consolidation:
         tally.dropped += len(outcome.invalid) + len(outcome.not_stored)
         for reason, count in Counter(reason for _, reason in outcome.invalid).items():
             log.warning("memory of %s: dropped %d of the operations: %s", self._chat, count, reason)
+        for reason, count in Counter(outcome.not_stored).items():
+            log.info("memory of %s: did not store %d: %s", self._chat, count, reason)
 
     def _set_aside(self, line: Line) -> None:
         seq = line.message.seq

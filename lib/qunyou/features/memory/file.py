@@ -171,7 +171,10 @@ class MemoryFile:
 
     def _recover(self, data: bytes, parts: Split, marks: Marks) -> Bookkeeping:
         visible = self.revisions.newest().partition(bookkeeping.OPENER.encode())[0].rstrip()
-        if len(data) < len(visible) and visible.startswith(data):
+        # An editor that deletes the last entries leaves whole lines, and the headings.
+        lost = visible[len(data) :] if visible.startswith(data) else b""
+        ends_a_line = data.endswith(b"\n") or lost.startswith(b"\n")
+        if lost and (b"## " in lost or not ends_a_line):
             raise DamagedFile(self.path, f"its end is cut off; {_RESTORE}")
         if books := self.newest_bookkeeping():
             warn_once(f"{self.path}: its closing comment was recovered from a revision.")

@@ -43,6 +43,15 @@ class Consent:
         return user not in self.unrecorded
 
 
+def with_flags(message: Message, self_id: str) -> Message:
+    """A line that another program wrote may not say that it is the bot's, or to the bot."""
+    if self_id and message.user == self_id:
+        message.from_bot = True
+    elif self_id in message.mentions:
+        message.addressed = message.addressed or "mention"
+    return message
+
+
 def is_said(message: Message) -> bool:
     """Not a command, a poke, a tool's result or a recalled line."""
     return bool(message.text) and not (message.kind or message.recalled)

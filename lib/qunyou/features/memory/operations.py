@@ -47,6 +47,8 @@ class Batch:
     names: Mapping[str, str] = field(default_factory=dict)
     opted_out: frozenset[str] = frozenset()
     is_imported: bool = False
+    # Live lines up to this one teach nothing about the group.
+    cleared_seq: int = 0
 
 
 @dataclass
@@ -132,6 +134,8 @@ def _written(memory: Memory, old: Entry, operation: dict[str, Any], batch: Batch
     )
     if not batch.opted_out.isdisjoint({user, *people}):
         raise NotStored("it concerns someone who opted out")
+    if not (new.owner or batch.is_imported) and all(m.seq <= batch.cleared_seq for m in sources):
+        raise NotStored("the group's memory was cleared since")
     if not old.id and importance < LEAST_IMPORTANCE:
         raise NotStored(UNIMPORTANT)
     if batch.is_imported and _is_long_past(new, sources, now):
@@ -160,8 +164,8 @@ def _user(operation: dict[str, Any], batch: Batch) -> str:
 def _sources(operation: dict[str, Any], entry: Entry, batch: Batch) -> list[Message]:
     cited = operation.get("sources")
     sources = []
-    for name in cited if isinstance(cited, list) else ():
-        found = re.fullmatch(r"\[?m?(-?[0-9]{1,18})\]?", name) if isinstance(name, str) else None
+    for name in cited if isinstance(cited, list) else filter(None, [cited]):
+        found = re.fullmatch(r"\[?m?(-?[0-9]{1,18})\]?", str(name))
         if not found or int(found[1]) not in batch.messages:
             raise Invalid("each source must be the id of a message in this batch")
         sources.append(batch.messages[int(found[1])])
@@ -189,6 +193,8 @@ def _due(operation: dict[str, Any], old: Entry, batch: Batch) -> datetime | None
 def _importance(given: object, old: Entry) -> float:
     if given is None:
         return old.importance if old.id else USUAL_IMPORTANCE
+    if isinstance(given, str) and re.fullmatch(r"[01](?:\.[0-9]+)?", given):
+        given = float(given)
     if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given <= 1:
         raise Invalid("importance must be a number from 0 to 1")
     return float(given)

@@ -25,6 +25,10 @@ class Progress(Record):
     tried: AwareDatetime | None = None
     # Tries in a row whose answer was cut off or never came. Chunks shrink with them.
     overruns: int = Field(0, ge=0)
+    # Tries in a row whose answer was no JSON object.
+    prose_answers: int = Field(0, ge=0)
+    # An admin cleared the group's memory after this `seq`.
+    cleared_seq: int = 0
     # Whether memory was last seen switched off, and the last `seq` said while it was.
     off: bool = False
     after_seq: int = 0

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from qunyou.errors import DamagedFile
 from qunyou.features.memory import plugin
 from qunyou.features.memory.file import MemoryFile
+from qunyou.features.memory.limits import overfull
 from qunyou.features.memory.progress import progress_file
 from qunyou.features.memory.unrecorded import Unrecorded
 from qunyou.plugin import Bot, Chat, Erasure, Finding
@@ -30,8 +31,12 @@ def memories_can_be_read(bot: Bot, online: bool) -> Iterator[Finding]:
 
 def _doubts(chat: Chat) -> Iterator[Finding]:
     file, subject = chat.local(MemoryFile), f"memory of {chat}"
-    for problem in file.read().problems[:MOST_PROBLEMS]:
+    found = file.read()
+    for problem in found.problems[:MOST_PROBLEMS]:
         yield Finding(subject, "warning", problem, f"Edit {file.path}.")
+    if any(all(e.by_hand for e in entries) for entries in overfull(found.memory).values()):
+        detail = "typed entries fill the limit, so nothing new is kept beside them"
+        yield Finding(subject, "warning", detail, f"Edit {file.path}.")
     if refused := progress_file(chat).read().set_aside:
         detail = f"the provider refused {len(refused)} messages, which were not learnt from"
         yield Finding(subject, "ok", detail)

@@ -32,7 +32,9 @@ class Withdrawn:
         return changed
 
     def _forget(self, memory: Memory, erasure: Erasure) -> bool:
-        user, name = erasure.user, memory.names().get(erasure.user, "")
+        user = erasure.user
+        names = {memory.names().get(user, ""), erasure.names.get(str(self.chat), "")}
+        names = {name for name in names if len(name) >= SHORTEST_NAME}
         own_chat = self.chat == ChatId("private", user)
         number = re.compile(rf"(?<![0-9A-Za-z]){re.escape(user)}(?![0-9A-Za-z])")
 
@@ -40,7 +42,7 @@ class Withdrawn:
             if erasure.done and entry.updated > erasure.time:
                 return False
             # Another member may go by the same name, so it counts only where nobody is on record.
-            named = len(name) >= SHORTEST_NAME and name in entry.text and not entry.owner
+            named = any(name in entry.text for name in names) and not entry.owner
             return (
                 own_chat
                 or user in (entry.user, *entry.people)

@@ -2,7 +2,7 @@ from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
-from qunyou.errors import UsageError
+from qunyou.errors import QunyouError
 from qunyou.features.stickers import api, plugin
 from qunyou.plugin.verbs import JSON, YES, Argument, Invocation
 
@@ -22,7 +22,7 @@ def _files(given: list[Path]) -> list[Path]:
     files = []
     for path in given:
         if not path.exists():
-            raise UsageError(f"{path}: there is no such file or folder. Check the path.")
+            raise QunyouError(f"{path}: there is no such file or folder. Check the path.")
         for each in sorted(path.rglob("*")) if path.is_dir() else [path]:
             hidden = any(part.startswith(".") for part in each.relative_to(path).parts)
             if each.is_file() and not hidden and each.name.lower() not in _CLUTTER:

@@ -19,7 +19,7 @@ RESTS = ((timedelta(minutes=30), 0.2), (timedelta(hours=1), 0.5), (timedelta(hou
 _GENERIC = re.compile(
     "表情包|表情|图片|动图|一[个只张下点]|适合|表达|表示|时候|情绪|感觉|画面|用[于来]"
 )
-_NEGATED = re.compile(r"[不没别][很太]?\w")
+_NEGATED = re.compile(r"(?:[不没]|(?<![特告分区个级性离道识送])别)[很太]?\w")
 
 
 def by_meaning(cosines: Mapping[int, float], least: float) -> Scores:

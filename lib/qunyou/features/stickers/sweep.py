@@ -138,4 +138,5 @@ def _take_stray(bot: Bot, shelf: Shelf, path: Path, swept: Swept) -> None:
 
 
 def name_of(path: Path) -> str:
-    return re.sub(r"[_\s]+", " ", path.stem)
+    """Less the hashes and counters that QQ and cameras name files by, which describe nothing."""
+    return re.sub(r"(?:[_\s{}]|[0-9A-Fa-f-]{16,})+", " ", path.stem).strip()

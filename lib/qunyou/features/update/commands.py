@@ -14,13 +14,13 @@ log = logging.getLogger(__name__)
 # Always with an @: other bots in a group obey the same words.
 @plugin.command("更新", "bl更新", "update", role=Role.OWNER, mention=True, slow=True)
 def update(turn: Turn) -> str | None:
-    """更新到最新版并重启；新版起不来会自动退回"""
+    """更新到最新版并重启；新版起不来会自动退回（群里要 @ 我）"""
     return _update(turn, force=False)
 
 
 @plugin.command("强制更新", "bl强制更新", "force-update", role=Role.OWNER, mention=True, slow=True)
 def force_update(turn: Turn) -> str | None:
-    """先把本地改过的代码存进 git stash，再更新"""
+    """先把本地改过的代码存进 git stash，再更新（群里要 @ 我）"""
     return _update(turn, force=True)
 
 

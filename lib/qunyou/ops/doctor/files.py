@@ -19,6 +19,7 @@ from qunyou.home import Home
 from qunyou.jobs import last_runs
 from qunyou.networks.presence import presence_file
 from qunyou.ops.doctor.findings import fault
+from qunyou.ops.status import require_json
 from qunyou.outbound import Outbox
 from qunyou.plugin import Finding
 from qunyou.store import DailyLogs, Store
@@ -68,7 +69,7 @@ def state_files(home: Home) -> Iterator[Finding]:
     documents = [path for path in paths if path.suffix == ".json" or path in waiting]
     for path in documents:
         try:
-            outbox.read(path) if path in waiting else _parse(path)
+            outbox.read(path) if path in waiting else require_json(path)
         except DamagedFile as damage:
             damaged.setdefault(path, damage)
     yield from (fault("state", damage) for damage in islice(damaged.values(), MOST_NAMED))
@@ -104,15 +105,6 @@ def _state_paths(home: Home) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted([*folders, *names]))
         if Path(folder) == home.state and "cache" in folders:
             folders.remove("cache")
-
-
-def _parse(path: Path) -> None:
-    try:
-        json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return  # The bot has just moved it.
-    except (ValueError, RecursionError, OSError) as error:
-        raise DamagedFile(path, str(error)) from error
 
 
 def _torn_line(path: Path) -> int:

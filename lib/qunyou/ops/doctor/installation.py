@@ -1,11 +1,13 @@
 """Checks of what is set and installed."""
 
+import contextlib
 from collections.abc import Iterator
 from datetime import timedelta
 
 from qunyou.extras import EXTRAS, missing_extra
 from qunyou.jobs import last_runs
-from qunyou.ops import cron
+from qunyou.networks import Refused
+from qunyou.ops import cron, hermes_cron
 from qunyou.ops.doctor.findings import fault
 from qunyou.ops.status import SCHEDULE, job_statuses, listener_status
 from qunyou.plugin import Bot, Finding
@@ -52,7 +54,11 @@ def plugins(found: Plugins) -> Iterator[Finding]:
 def crontab(bot: Bot) -> Iterator[Finding]:
     """Without a block, `jobs` tells whether anything else runs them."""
     if not (block := cron.installed_block(bot.home)):
-        yield Finding("cron", "ok", "no block; ./run and --with-jobs need none")
+        detail = "no block; ./run and --with-jobs need none"
+        if any(chat.kind == "hermes" for chat in bot.config.current.chats):
+            with contextlib.suppress(Refused):  # Another check tells of a missing `hermes`.
+                detail = "Hermes runs the jobs" if hermes_cron.is_installed(bot) else detail
+        yield Finding("cron", "ok", detail)
         return
     tick = last_runs(bot.store).read().jobs.get("tick")
     if block != cron.block(bot.home):

@@ -30,6 +30,8 @@ SUFFIXES = {name: name for name in FORMATS} | {"htm": "html", "markdown": "md", 
 class Reading:
     drafts: list[Draft] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    # The text of the lines that were skipped.
+    unread: str = ""
 
 
 def format_of(name: str) -> str:
@@ -42,7 +44,12 @@ def read(name: str, data: bytes, kind: str = "", encoding: str = "") -> Reading:
     try:
         if kind in _OF_BYTES:
             return collect(_OF_BYTES[kind](data))
-        return collect(_OF_TEXT.get(kind, records.read_piped)(decode(data, encoding)))
+        reading = collect(_OF_TEXT.get(kind, records.read_piped)(text := decode(data, encoding)))
+        if reading.skipped and kind in ("jsonl", "csv", "tsv"):
+            numbers = {each.line for each in reading.skipped}
+            lines = enumerate(text.split("\n"), 1)
+            reading.unread = "\n".join(line for number, line in lines if number in numbers)
+        return reading
     except Unreadable as error:
         where = f" line {error.line}:" if error.line else ""
         raise QunyouError(f"{name}:{where} {error}") from None

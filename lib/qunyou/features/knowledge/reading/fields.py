@@ -10,10 +10,10 @@ from qunyou.settings.fields import plain
 # In order of preference, where a table has several of a kind.
 _NAMES = {
     "term": "meme term headword word keyword title name key 梗 梗名 词 词条 词语 词汇 术语 名词 "
-    "关键词 关键字 标题 名称 名字 条目 缩写",
+    "关键词 关键字 标题 名称 名字 条目 缩写 黑话",
     "question": "question q 问题 问 提问 常见问题",
     "text": "meaning answer definition text content explanation description value a 含义 释义 意思 "
-    "解释 词义 定义 答案 回答 答 解答 回复 内容 正文 文本 说明 描述",
+    "解释 词义 定义 答案 回答 答 解答 回复 内容 正文 文本 说明 描述 翻译",
     "origin": "origin 出处 来源 起源",
     "type": "type_cn",
 }

@@ -10,7 +10,8 @@ from qunyou.features.knowledge.reading.drafts import Draft
 
 PASSAGE_CHARACTERS = 500
 
-_HEADING = re.compile(r" {0,3}(#{1,6})(?:[ \t\u3000]+|(?=[\u4e00-\u9fff]))(.*)")
+_HEADING = re.compile(r" {0,3}(#{1,6})(?:[ \t\u3000]+|(?<=##)(?=[\u4e00-\u9fff]))(.*)")
+_TIGHT_HEADING = re.compile(r" {0,3}(#{1,6})(?:[ \t\u3000]+|(?=[\u4e00-\u9fff]))(.*)")
 _UNDERLINE = re.compile(r" {0,3}(=+|-{2,})\s*")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 _FRONT_MATTER = re.compile(r"---\n\w+:.{0,5000}?\n---\n", re.S)
@@ -38,6 +39,8 @@ def as_passages(blocks: Iterable[Block]) -> Iterator[Draft]:
         if passage:
             yield passage
         if block.level:
+            if not passage and headings and headings[-1].level >= block.level:
+                yield _bare(headings)
             headings = [*(each for each in headings if each.level < block.level), block]
             passage = None
         else:
@@ -45,6 +48,15 @@ def as_passages(blocks: Iterable[Block]) -> Iterator[Draft]:
             passage = Draft(block.line, title, text, "passage")
     if passage:
         yield passage
+    elif len(headings) > 1:
+        yield _bare(headings)
+
+
+def _bare(headings: list[Block]) -> Draft:
+    """A heading with nothing under it is itself what there is to know."""
+    *above, last = headings
+    title = HEADING_MARK.join(each.text.strip() for each in above)
+    return Draft(last.line, title, last.text.strip(), "passage")
 
 
 def read_markdown(text: str) -> Iterator[Draft]:
@@ -58,6 +70,8 @@ def _blank_if_first(found: re.Match[str]) -> str:
 def _markdown_blocks(text: str) -> Iterator[Block]:
     held: list[str] = []
     fence, number = "", 0
+    # Some leave out the space after every #. Where others have it, #提醒 is a command or a tag.
+    headings = _HEADING if re.search(r"^#{1,6} ", text, re.M) else _TIGHT_HEADING
 
     def release(level: int = 0) -> Block:
         joined = "\n".join(held)
@@ -71,7 +85,7 @@ def _markdown_blocks(text: str) -> Iterator[Block]:
         if fence:
             fence = "" if line.strip().startswith(fence) else fence
             held.append(line)
-        elif heading := _HEADING.fullmatch(line):
+        elif heading := headings.fullmatch(line):
             yield release()
             yield Block(number, heading[2].strip(" #*`"), len(heading[1]))
         elif _UNDERLINE.fullmatch(line):

@@ -13,10 +13,12 @@ from qunyou.messages import ChatId
 # A colon in a time or a link, or one that comes after a whole sentence, marks no headword.
 _HEADWORD = re.compile(r"([^：:。\t\n]{1,40})(?:\t|[：:](?!//)(?!(?<=\d.)\d\d(?!\d)))(.*)", re.S)
 _BULLET = re.compile(r"^(?:[-*•·] +|\d{1,4}(?:[.)] +|、))")
-_ANSWER = re.compile(r"\s(?:答|A)[：:]")
-_ASKS, _ANSWERS = ("问", "问题", "q"), ("答", "答案", "回答", "a")
+_ANSWER = re.compile(r"\s(?:答|A)\d{0,4}[：:]")
+_ASKS = re.compile(r"(?:问题?|q) ?\d{0,4}", re.I)
+_ANSWERS = re.compile(r"(?:答案?|回答|a) ?\d{0,4}", re.I)
 _GAP = re.compile(r"\s*")
 _COMMA = re.compile(r"\s*(,?)\s*")
+MOST_FIELDS = 20
 _decoder = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 
 
@@ -25,30 +27,31 @@ def draft_of_line(number: int, line: str) -> Draft:
     if not ((found := _HEADWORD.fullmatch(line)) and found[1].strip()):
         return Draft(number, "", line)
     title, text = found[1].strip(), found[2]
-    if title.lower() in _ASKS and len(pair := _ANSWER.split(text, maxsplit=1)) == 2:
+    if _ASKS.fullmatch(title) and len(pair := _ANSWER.split(text, maxsplit=1)) == 2:
         return Draft(number, pair[0], pair[1], "question")
     return Draft(number, title, text, "question" if title[-1] in "?？" else "term")
 
 
 def read_lines(text: str) -> Iterator[Draft | Skipped]:
-    """A line is an entry, but for a line `问：…` and the `答：…` after it, which are one."""
+    """A line is an entry; but `问：…`, `答：…` and the plain lines right below are one."""
     asked: Draft | None = None
+    answer: list[str] = []
     for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
+        if not (line.strip() or answer):
             continue
         draft = draft_of_line(number, line)
-        if asked:
-            answers = draft.title.lower() in _ANSWERS
-            yield Draft(asked.line, asked.text, draft.text if answers else "", "question")
-            asked = None
-            if answers:
-                continue
-        if draft.title.lower() in _ASKS:
-            asked = draft
+        if asked and not answer and _ANSWERS.fullmatch(draft.title):
+            answer.append(draft.text)
+        elif answer and line.strip() and not draft.title:
+            answer.append(line.strip())
         else:
-            yield draft
+            if asked:
+                yield Draft(asked.line, asked.text, "\n".join(answer), "question")
+            asked, answer = draft if _ASKS.fullmatch(draft.title) else None, []
+            if line.strip() and not asked:
+                yield draft
     if asked:
-        yield Draft(asked.line, asked.text, "", "question")
+        yield Draft(asked.line, asked.text, "\n".join(answer), "question")
 
 
 def read_json_lines(text: str) -> Iterator[Draft | Skipped]:
@@ -66,11 +69,15 @@ def read_json_lines(text: str) -> Iterator[Draft | Skipped]:
 
 
 def read_json(text: str) -> Iterator[Draft | Skipped]:
-    line, counted = 1, 0
+    line, counted, opening = 1, 0, _skip(_GAP, text, 0)
     try:
         for start, value in _values(text):
             line, counted = line + text.count("\n", counted, start), start
-            yield from _drafts(line, value)
+            is_alone = start == opening
+            if is_alone and _is_glossary(value):
+                yield from (Draft(line, term, meaning) for term, meaning in value.items())
+            else:
+                yield from _drafts(line, value)
     except json.JSONDecodeError as error:
         raise Unreadable(f"it is not JSON ({error.msg}). Mend that line.", error.lineno) from None
     except RecursionError:
@@ -118,6 +125,14 @@ def _drafts(line: int, value: Any, *, nested: bool = False) -> Iterator[Draft | 
         yield from _drafts(line, lists[0])  # As in {"version": 1, "entries": […]}.
     else:
         yield _draft_of_object(line, value)
+
+
+def _is_glossary(value: Any) -> bool:
+    """As in {"yyds": "永远的神", …}, where hardly a key is the name of a field."""
+    if not (isinstance(value, dict) and all(isinstance(each, str) for each in value.values())):
+        return False
+    fields = roles_of(tuple(value))
+    return len(value) > MOST_FIELDS or not (fields or value.keys() & {"id", "kind"})
 
 
 def _is_entries(value: Any) -> bool:

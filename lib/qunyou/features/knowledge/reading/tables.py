@@ -13,11 +13,19 @@ from qunyou.features.knowledge.reading.fields import EXPECTED, draft_of, roles_o
 Row = tuple[int, Sequence[str]]
 SEPARATORS = "\t,;|，；"
 ROWS_LOOKED_AT = 30
+MOST_TITLE_ROWS = 2
 
 
 def read_csv(text: str) -> Iterator[Draft | Skipped]:
     separator = max(SEPARATORS, key=lambda each: _fit(text[:100_000], each))
-    return read_rows(_rows(text, separator), separator)
+    try:
+        rows = list(_rows(text, separator))
+    except Unreadable:
+        if separator != "\t":
+            raise
+        # Typed with tabs, a cell needs no quotes, so these are part of its text.
+        rows = [(n, line.split("\t")) for n, line in enumerate(text.split("\n"), 1)]
+    return read_rows(rows, separator)
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
@@ -33,13 +41,15 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
         raise Unreadable(f"a cell's quotes don't pair up ({error}). {remedy}", line) from None
 
 
-def _fit(text: str, separator: str) -> tuple[bool, int]:
-    """Whether this separator shows a header, and how many rows it cuts into equally many cells."""
+def _fit(text: str, separator: str) -> tuple[bool, int, int]:
+    """Whether it shows a header, how many rows it cuts into equally many cells, and how early."""
     rows: list[Sequence[str]] = []
     with contextlib.suppress(csv.Error):
         rows += islice(csv.reader(io.StringIO(text), delimiter=separator), ROWS_LOOKED_AT)
     widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-    return any(len(_header(cells)) > 1 for cells in rows), max(widths.values(), default=0)
+    first_cells = sum(len(cells[0]) for cells in rows if cells)
+    has_header = any(len(_header(cells)) > 1 for cells in rows)
+    return has_header, max(widths.values(), default=0), -first_cells
 
 
 def _header(cells: Sequence[str]) -> dict[str, int]:
@@ -58,6 +68,9 @@ def read_rows(rows: Iterable[Row], separator: str = "") -> Iterator[Draft | Skip
         return
     start, roles, header = _layout(top)
     width = max(_filled(header) or roles.values()) + 1
+    for line, cells in top[: start - 1] if len(_filled(header)) > 1 else ():
+        if _filled(cells) == _filled(header) and cells != header:
+            yield Skipped(line, f"it stands above the header in line {top[start - 1][0]}")
     for line, cells in chain(top[start:], rest):
         if cells == header:  # As where two exports were pasted together.
             continue
@@ -76,6 +89,8 @@ def _layout(top: Sequence[Row]) -> tuple[int, dict[str, int], Sequence[str]]:
     shapes = Counter(tuple(_filled(cells)) for _, cells in top)
     columns = max(shapes, key=lambda shape: (len(shape) > 1, shapes[shape], -len(shape)))
     for index, (_, cells) in enumerate(top):
+        if sum(tuple(_filled(above)) == columns for _, above in top[:index]) > MOST_TITLE_ROWS:
+            break  # An entry may read like a header: 名称,说明.
         if (roles := _header(cells)) and (len(roles) > 1 or (len(columns) == 1 and index < 3)):
             return index + 1, roles, cells
     start = next(

@@ -1,0 +1,15 @@
+from qunyou.features.knowledge import plugin
+from qunyou.features.knowledge.entries import EntryFile
+from qunyou.plugin import Chat
+from qunyou.plugin.services import Knowledge
+
+
+@plugin.provides
+class LibraryLookUp(Knowledge):
+    def look_up(self, chat: Chat, words: str) -> str:
+        if not EntryFile(self.bot.store).path.exists():
+            return ""
+        from qunyou.features.knowledge import api
+
+        hits = api.search(self.bot, words, chat.id)
+        return f"知识库里写着：{hits[0].entry}" if hits else ""
