@@ -2,10 +2,14 @@
 
 import base64
 import io
+import threading
+import warnings
 
 MOST_PIXELS = 40_000_000
 LONGEST_SIDE = 1568
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP")
+# One at a time: a small file can take 160 MB to decode.
+_decoding = threading.Lock()
 
 
 class BadImage(ValueError):
@@ -16,10 +20,14 @@ def for_model(data: bytes, longest_side: int = LONGEST_SIDE) -> str:
     """A data URL of the picture as a JPEG of bounded size; of an animation, its first frame."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # Our own limit is lower.
     try:
-        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+        with _decoding, Image.open(io.BytesIO(data), formats=FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise BadImage(f"it is {image.width}×{image.height} pixels")
+            if image.has_transparency_data and image.width * image.height > MOST_PIXELS / 2:
+                # Any smoother way would first copy it whole.
+                image.thumbnail((longest_side * 2, longest_side * 2), Image.Resampling.NEAREST)
             image.thumbnail((longest_side, longest_side))
             upright = ImageOps.exif_transpose(image).convert("RGBA")
     except UnidentifiedImageError as error:
