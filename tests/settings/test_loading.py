@@ -51,6 +51,16 @@ def test_ways_of_writing_the_same(home, text):
     assert general.timezone == "Asia/Shanghai"
 
 
+def test_a_choice_means_the_same_in_any_letter_case(home):
+    def with_choices(*words):
+        text = "trigger: {{mode: {}, preset: {}}}\npreviews: {{sites: {}}}".format(*words)
+        return load(home, text).general
+
+    plain = with_choices("smart", "quiet", "github")
+    assert with_choices("ｓｍａｒｔ", "Quiet", "GitHub") == plain
+    assert plain.trigger.talk_value == 0.05
+
+
 @pytest.mark.parametrize(
     ("text", "told"),
     [
@@ -71,6 +81,8 @@ def test_ways_of_writing_the_same(home, text):
         ("name: a\nname: b", "line 2: 'name' is given twice"),
         ("name: a\npersona：b\nowners: 1", "line 2: after a key, write a plain colon"),
         ("reply:\n\ttyping: true", "line 2: indent with plain spaces"),
+        ("```yaml\nname: a\n```", "line 1: remove the ``` lines"),
+        ("name:\xa0a\nowners: 1", "line 1: it has a no-break space"),
         ("reply: true", "reply: it should hold `key: value` pairs"),
         (
             "onebot: {url: 127.0.0.1:3001}",

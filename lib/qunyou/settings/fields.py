@@ -3,8 +3,7 @@
 import re
 import unicodedata
 from datetime import datetime
-from functools import cache
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -31,18 +30,22 @@ class Section(BaseModel):
     def _as_typed(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        lists = _list_fields(cls)
+        fields = cls.model_fields
         return {
-            key: [value] if key in lists and not isinstance(value, list | tuple) else value
+            key: _as_meant(value, fields[key].annotation) if key in fields else value
             for key, value in given.items()
-            if value is not None or key not in cls.model_fields
+            if value is not None or key not in fields
         }
 
 
-@cache
-def _list_fields(section: type[Section]) -> set[str]:
-    fields = section.model_fields.items()
-    return {name for name, field in fields if get_origin(field.annotation) is list}
+def _as_meant(value: Any, kind: Any) -> Any:
+    origin = get_origin(kind)
+    if origin is list:
+        items = value if isinstance(value, list | tuple) else [value]
+        return [_as_meant(each, get_args(kind)[0]) for each in items]
+    if origin is Literal and choice(value) in get_args(kind):
+        return choice(value)
+    return value
 
 
 def setting(
@@ -67,6 +70,11 @@ def setting(
 def plain(value: object) -> str:
     """Text with full-width digits and punctuation made ordinary."""
     return unicodedata.normalize("NFKC", str(value)).strip()
+
+
+def choice(value: object) -> str:
+    """One of a setting's fixed words, in whatever letter case it was typed."""
+    return plain(value).lower()
 
 
 def minute_of_day(text: str) -> int:

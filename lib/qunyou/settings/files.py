@@ -99,6 +99,10 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[str, str]:
         line = lines[number] if number < len(lines) else ""
         if re.match(r" *[\t\u3000]", line):
             return f"line {number + 1}", "indent with plain spaces, not tabs or full-width spaces"
+        if line.startswith("```"):
+            return f"line {number + 1}", "remove the ``` lines that came with the pasted text"
+        if "\xa0" in line:
+            return f"line {number + 1}", "it has a no-break space, as from a web page; retype it"
         if re.match(r"\s*\w+：", line):
             return f"line {number + 1}", "after a key, write a plain colon and a space, not ："
         if re.match(r"\s*\w+:[^\s:]+\s*$", line):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, model_validator
 
 from qunyou.plugin import Section, setting
-from qunyou.settings.fields import TimeRange, covers
+from qunyou.settings.fields import TimeRange, choice, covers
 
 Preset = Literal["quiet", "normal", "chatty"]
 # What each preset changes. The defaults below are `normal`.
@@ -159,7 +159,7 @@ class TriggerSettings(Section, title="触发"):
     def _with_preset(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        preset = PRESETS.get(str(given.get("preset")), {})
+        preset = PRESETS.get(choice(given.get("preset")), {})
         return given | {key: value for key, value in preset.items() if given.get(key) is None}
 
     @property
