@@ -14,9 +14,10 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from subprocess import Popen
@@ -31,8 +32,8 @@ CHAT = "group:20001"
 SMALL = 1000
 PEOPLE = 200
 QUERIES = 300
-ROUNDS = 7
-TURNS = 30
+ROUNDS = 15
+TURNS = 200
 
 
 def messages(chatter: list[str], count: int) -> Iterator[Message]:
@@ -96,33 +97,46 @@ def store_live(bot: TestBot, lines: Iterator[Message]) -> None:
         logs.on(day).append(each.to_record() for each in same_day)
 
 
-def costs(bot: TestBot) -> tuple[float, float, float]:
-    """Milliseconds from the start to a first reply, for a turn, and of a tick's CPU."""
-    group = bot.qq.group()
-    traffic, started = Traffic(bot.qq, [group]), time.perf_counter()
+@contextmanager
+def listening(bot: TestBot) -> Iterator[Callable[[], float]]:
+    """A listener that has answered once, and a way to time another turn."""
+    groups = [bot.qq.group()]
+    ask = partial(Traffic(bot.qq, groups).ask, groups)
     with bot.spawn("listen") as listener:
         try:
             bot.qq.wire.open()
-            traffic.ask([group])
-            start = time.perf_counter() - started
-            turn = statistics.median(traffic.ask([group]) for _ in range(TURNS))
+            ask()
+            yield ask
         finally:
             listener.terminate()
     bot.qq.wire.cut()
+
+
+def time_start(bot: TestBot) -> float:
+    started = time.perf_counter()
+    with listening(bot):
+        return time.perf_counter() - started
+
+
+def time_tick(bot: TestBot) -> float:
     with bot.spawn("tick") as tick:
-        return start * 1000, turn * 1000, finish(tick)[0] * 1000
+        return finish(tick)[0]
+
+
+def alternate(cost: str, timers: dict[str, Callable[[], float]], times: int) -> None:
+    """One of each in turn, so that a busy moment falls on all alike."""
+    rounds = [{name: timer() * 1000 for name, timer in timers.items()} for _ in range(times)]
+    medians = {name: statistics.median(each[name] for each in rounds) for name in timers}
+    told = (f"{name} {ms:.1f} ms ({ms / medians['small']:.2f}x)" for name, ms in medians.items())
+    print(f"{cost}: {', '.join(told)}")
 
 
 def compare(bots: dict[str, TestBot]) -> None:
-    """In alternation, so that a busy moment falls on all alike."""
-    rounds = [[costs(bot) for bot in bots.values()] for _ in range(ROUNDS)]
-    for place, cost in enumerate(("start", "turn", "tick")):
-        medians = [statistics.median(each[at][place] for each in rounds) for at in range(len(bots))]
-        told = (
-            f"{name} {ms:.1f} ms ({ms / medians[0]:.2f}x)"
-            for name, ms in zip(bots, medians, strict=True)
-        )
-        print(f"{cost}: {', '.join(told)}")
+    for cost, timer in (("start", time_start), ("a tick's CPU", time_tick)):
+        alternate(cost, {name: partial(timer, bot) for name, bot in bots.items()}, ROUNDS)
+    with ExitStack() as stack:
+        askers = {name: stack.enter_context(listening(bot)) for name, bot in bots.items()}
+        alternate("turn", askers, TURNS)
 
 
 def main() -> None:

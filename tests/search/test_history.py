@@ -84,6 +84,18 @@ def test_the_speaker_who_is_named_comes_first_even_under_an_old_name(chat):
     assert found(chat, "阿黄养的猫")[0] == found(chat, "10002 养猫")[0] == "我也在养猫"
 
 
+def test_the_rare_words_of_a_long_name_do_not_crowd_out_the_topic(chat):
+    name = "深夜食堂老板娘"
+    say(chat, "我也在养猫", name=name, ago=timedelta(hours=9))
+    chatter(chat, 2000, ago=timedelta(hours=8))
+    for _ in range(20):
+        say(chat, "晚安", name=name, ago=timedelta(hours=7))
+    say(chat, f"欢迎{name}", "10003", "小林", ago=timedelta(hours=6))
+    for number in range(80):
+        say(chat, "养猫", str(20000 + number), f"群友{number}")
+    assert "我也在养猫" in found(chat, f"{name}养的猫", limit=3)
+
+
 @pytest.mark.parametrize(
     "day", ["上周三", "2月25日", "二月二十五号", "2026-02-25", "6天前", "Feb 25"]
 )

@@ -50,7 +50,8 @@ def _counted(text: str) -> tuple[Counter[str], int]:
 
 def best(scores: Mapping[int, float], limit: int) -> list[tuple[int, float]]:
     """The highest first; of equals, the greater key."""
-    return heapq.nlargest(limit, scores.items(), key=lambda each: (each[1], each[0]))
+    pairs = zip(scores.values(), scores, strict=True)
+    return [(key, score) for score, key in heapq.nlargest(limit, pairs)]
 
 
 def fuse(

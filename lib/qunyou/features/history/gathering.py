@@ -14,6 +14,7 @@ from qunyou.search.index import MOST_POSTINGS, phrase
 SEEDS = 50
 QUOTED_SEEDS = 10
 NARROWED_WORDS = 6
+SEED_NEIGHBOUR = 0.3
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,10 @@ def gather(
     frequency = {word: view.frequency(word) for word in question.words}
     weights = {
         word: question.words[word] * rarity(frequency[word], total)
-        for word in sorted(frequency, key=frequency.__getitem__)
+        for word in frequency
         if frequency[word]
     }
+    weights = dict(sorted(weights.items(), key=lambda each: -each[1]))
     required = _narrowing(view, only.users, [(only.since, float("inf"))] if only.since else [])
     named = _narrowing(
         view,
@@ -49,7 +51,7 @@ def gather(
     seeds = _seeds(view, weights, frequency, required, count)
     if named:
         telling = dict(list(weights.items())[:NARROWED_WORDS])
-        narrowed = _seeds(view, telling, {}, required + named, count)
+        narrowed = _seeds(view, telling, frequency, required + named, count)
         # "What did 阿黄 say yesterday" has no word to find.
         seeds += narrowed + _keys(view, required + named, max(limit - len(narrowed), 0))
     seeds += [key for key, _ in best(by_meaning, count // 2)]
@@ -82,27 +84,34 @@ def _seeds(
     terms: list[str],
     count: int,
 ) -> list[int]:
-    """By the rarest words, as many as the allowance covers; of one too common, the newest lines."""
+    """By the weightiest words that the allowance covers; of one too common, the newest lines."""
     scores: Scores = {}
     left = MOST_POSTINGS // 4 if terms else MOST_POSTINGS
     for word, weight in weights.items():
-        if left <= 0 or (len(scores) >= count and not terms and frequency[word] > left):
-            break
+        too_common = frequency[word] > (MOST_POSTINGS if terms else left)
+        if left <= 0 or (len(scores) >= count and too_common):
+            continue
         keys = _keys(view, [phrase(word), *terms], left)
         left -= len(keys)
         for key in keys:
             scores[key] = scores.get(key, 0) + weight
-    get = scores.get
-    near = {key: own + 0.3 * (get(key - 1, 0) + get(key + 1, 0)) for key, own in scores.items()}
-    return [key for key, _ in best(near, count)]
+    followers = [key for key in scores if key - 1 in scores]
+    near = {
+        key: scores[key] + SEED_NEIGHBOUR * (scores.get(key - 1, 0) + scores.get(key + 1, 0))
+        for key in {*followers, *(key - 1 for key in followers)}
+    }
+    return [key for key, _ in best(scores | near, count)]
 
 
 def _keys(view: IndexView, terms: list[str], limit: int) -> list[int]:
-    rows = view.db.execute(
-        "SELECT rowid FROM entries WHERE entries MATCH ? ORDER BY rowid DESC LIMIT ?",
+    """As one array, since a row for each would take twice as long."""
+    (array,) = view.db.execute(
+        "SELECT json_group_array(key) FROM "
+        "(SELECT rowid AS key FROM entries WHERE entries MATCH ? ORDER BY rowid DESC LIMIT ?)",
         [" AND ".join(terms), limit],
-    )
-    return [key for (key,) in rows]
+    ).fetchone()
+    keys: list[int] = json.loads(array)
+    return keys
 
 
 def _lines(view: IndexView, keys: Iterable[int]) -> list[Line]:

@@ -1,5 +1,7 @@
 """One search of one chat."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -14,6 +16,8 @@ from qunyou.plugin import Chat, Message
 from qunyou.search import IndexView, best, fold
 
 MOST_HITS = 200
+COMMON_LINES = 2000
+DRIFT = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,21 @@ class Found:
     hits: list[Hit]
     # False if `most_lines` left older lines unindexed.
     complete: bool
+
+
+class _CommonWords:
+    """Counting a common word is slow, and a few lines more or less hardly change its weight."""
+
+    def __init__(self, chat: Chat) -> None:
+        self._lines, self._counts = 0, dict[str, int]()
+
+    @contextmanager
+    def remembered_for(self, view: IndexView) -> Iterator[None]:
+        if abs(len(view) - self._lines) > self._lines * DRIFT:
+            self._lines, self._counts = len(view), {}
+        view.frequencies = dict(self._counts)
+        yield
+        self._counts = {word: n for word, n in view.frequencies.items() if n >= COMMON_LINES}
 
 
 def find(
@@ -50,7 +69,8 @@ def find(
         names = view.db.execute("SELECT user, name FROM names").fetchall()
         question = read_question(query, names, chat.now)
         only = Filter(_users(user, names), since.timestamp() if since else None, asking)
-        lines, weights = gather(view, question, only, limit, by_meaning)
+        with chat.local(_CommonWords).remembered_for(view):
+            lines, weights = gather(view, question, only, limit, by_meaning)
         scores = score(lines, question, weights, by_meaning)
         passing = {
             line.key: scores[line.key] for line in filter(only.passes, lines) if line.key in scores
