@@ -6,6 +6,8 @@ import pytest
 
 from qunyou.assembly import load_plugins
 from qunyou.errors import SettingsError
+from qunyou.features.attention.settings import TriggerSettings
+from qunyou.features.web.settings import PreviewSettings
 from qunyou.home import Home
 from qunyou.plugin import ChatId
 from qunyou.settings import load_config
@@ -52,13 +54,12 @@ def test_ways_of_writing_the_same(home, text):
 
 
 def test_a_choice_means_the_same_in_any_letter_case(home):
-    def with_choices(*words):
-        text = "trigger: {{mode: {}, preset: {}}}\npreviews: {{sites: {}}}".format(*words)
-        return load(home, text).general
-
-    plain = with_choices("smart", "quiet", "github")
-    assert with_choices("ｓｍａｒｔ", "Quiet", "GitHub") == plain
-    assert plain.trigger.talk_value == 0.05
+    general = load(
+        home, "trigger: {mode: ｓｍａｒｔ, preset: Quiet}\npreviews: {sites: GitHub}"
+    ).general
+    trigger = general.of(TriggerSettings)
+    assert (trigger.mode, trigger.preset, trigger.talk_value) == ("smart", "quiet", 0.05)
+    assert general.of(PreviewSettings).sites == ["github"]
 
 
 @pytest.mark.parametrize(
