@@ -19,27 +19,23 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from subprocess import Popen
 
+from frames import AT, group_frame, text
 from PIL import Image
 
 from qunyou.testing import FakeQQ, ManualClock, ScriptedModel, TestBot
-from qunyou.testing.wires import Json, wait_until
+from qunyou.testing.wires import wait_until
 
 MOST_BYTES, MOST_SECONDS, MB = 2**30, 60, 2**20
-AT = {"type": "at", "data": {"qq": "10000"}}
 LINE = {"time": "2026-03-05 21:30:00", "user": "10002", "text": "在吗"}
 IMPORT = "archive import --chat group:20001"
-
-
-def text(words: str) -> Json:
-    return {"type": "text", "data": {"text": words}}
 
 
 def say(bot: TestBot, message: object, times: int = 1, user: int = 10002) -> None:
     for _ in range(times):
         number = next(bot.qq.ids)
-        where = {"message_type": "group", "group_id": 20001, "user_id": user}
-        event = bot.qq.event("message", **where, message_id=number, message=message)
-        bot.qq.wire.emit(json.dumps(event, ensure_ascii=False))
+        bot.qq.wire.emit(
+            group_frame(bot.qq, group_id=20001, user_id=user, message_id=number, message=message)
+        )
 
 
 def show(bot: TestBot, image: bytes) -> None:

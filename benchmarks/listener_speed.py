@@ -4,7 +4,6 @@ python benchmarks/listener_speed.py [--lines 1000000] [--groups 50]
 """
 
 import argparse
-import json
 import statistics
 import sys
 import tempfile
@@ -13,6 +12,8 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+
+from frames import AT, group_frame, text
 
 from qunyou.testing import FakeChat, FakeQQ, ManualClock, ScriptedModel, TestBot
 from qunyou.testing.wires import Json
@@ -31,7 +32,7 @@ class Traffic:
 
     def ask(self, groups: Sequence[FakeChat]) -> float:
         """Seconds from an @ in each of these groups to the last reply."""
-        mention = [{"type": "at", "data": {"qq": "10000"}}, _text(" 这个你怎么看")]
+        mention = [AT, text(" 这个你怎么看")]
         frames = [self._frame(group, mention) for group in groups]
         started = time.perf_counter()
         for frame in frames:
@@ -44,7 +45,7 @@ class Traffic:
         """Seconds for ordinary lines, sent as fast as they go, and then an @ in every group."""
         groups = self._groups
         frames = [
-            self._frame(groups[number % len(groups)], [_text(PHRASES[number % len(PHRASES)])])
+            self._frame(groups[number % len(groups)], [text(PHRASES[number % len(PHRASES)])])
             for number in range(BURST)
         ]
         started = time.perf_counter()
@@ -55,24 +56,18 @@ class Traffic:
 
     def _frame(self, group: FakeChat, segments: list[Json]) -> str:
         number = next(self._qq.ids)
-        event = self._qq.event(
-            "message",
-            message_type="group",
+        return group_frame(
+            self._qq,
             group_id=group.number,
             message_id=number,
             user_id=10002 + number % 31,
             sender={"nickname": f"群友{number % 31}"},
             message=segments,
         )
-        return json.dumps(event, ensure_ascii=False)
 
     def _on_reply(self, params: Json) -> Json:
         self._replies.release()
         return {"message_id": next(self._qq.ids)}
-
-
-def _text(text: str) -> Json:
-    return {"type": "text", "data": {"text": text}}
 
 
 def footprint(pid: int) -> str:
