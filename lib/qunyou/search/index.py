@@ -37,7 +37,7 @@ class IndexView:
 
     def __init__(self, db: "sqlite3.Connection") -> None:
         self.db = db
-        # What `frequency` has counted. An owner may hand it on while the index is unchanged.
+        # What `frequency` has counted. An owner may hand it on while the counts still serve.
         self.frequencies: dict[str, int] = {}
 
     def __len__(self) -> int:

@@ -43,8 +43,8 @@ def _as_meant(value: Any, kind: Any) -> Any:
     if origin is list:
         items = value if isinstance(value, list | tuple) else [value]
         return [_as_meant(each, get_args(kind)[0]) for each in items]
-    if origin is Literal and choice(value) in get_args(kind):
-        return choice(value)
+    if origin is Literal and (word := choice(value)) in get_args(kind):
+        return word
     return value
 
 

@@ -88,8 +88,10 @@ def _seeds(
     scores: Scores = {}
     left = MOST_POSTINGS // 4 if terms else MOST_POSTINGS
     for word, weight in weights.items():
+        if left <= 0:
+            break
         too_common = frequency[word] > (MOST_POSTINGS if terms else left)
-        if left <= 0 or (len(scores) >= count and too_common):
+        if too_common and len(scores) >= count:
             continue
         keys = _keys(view, [phrase(word), *terms], left)
         left -= len(keys)
